@@ -1,0 +1,1 @@
+"""What is watched: services, tasks, thresholds and report keys."""

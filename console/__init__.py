@@ -1,0 +1,1 @@
+"""What every command shares: errors, JSON output and tables."""

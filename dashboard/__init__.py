@@ -1,0 +1,1 @@
+"""Wiring, pages, the API and health checks."""

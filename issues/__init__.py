@@ -1,0 +1,1 @@
+"""The ledger: issues, their history, retirement and where Truant is blind."""

@@ -1,0 +1,1 @@
+"""Reports from jobs: parsing, storing, history, cleanup and cost."""

@@ -1,0 +1,1 @@
+"""Connections, sources, the pass and the periodic jobs."""

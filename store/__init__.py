@@ -1,0 +1,1 @@
+"""Taking turns on the database: the SQLite backend, leases and bulk writes."""
