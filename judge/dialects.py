@@ -25,6 +25,7 @@ MACROS = {
 TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?", re.ASCII)
 NEAREST_WEEKDAY = re.compile(r"(0?[1-9]|[12][0-9]|3[01])W")
 NTH_WEEKDAY = re.compile(r"(\w+?)(L|#[1-5])", re.ASCII)
+WEEKDAY_LIKE = re.compile(r"[*?]|\d(?!\d{3})|sun|mon|tue|wed|thu|fri|sat", re.IGNORECASE)
 CELERY_REPR = re.compile(r"<crontab: (.*) \(m/h/dM/MY/d\)>")
 CELERY_COLLECTION = re.compile(
     r"range\((\d{1,2}), ?(\d{1,2})(?:, ?([1-9]\d?))?\)|[\[{(](.*?)[\]})]"
@@ -138,7 +139,8 @@ def _split(expression: str, dialect: Dialect) -> list[str]:
     if dialect is CELERY:
         expression = _flatten_celery(expression)
     fields = expression.split()
-    if len(fields) == 5 or (len(fields) == 6 and dialect is CRON):
+    # A sixth field that is no weekday is a year or a command, not a sign of seconds.
+    if len(fields) == 5 or (len(fields) == 6 and dialect is CRON and WEEKDAY_LIKE.match(fields[5])):
         return fields
     advice = "Write five: minute, hour, day of the month, month and weekday, as in '30 2 * * *'."
     if len(fields) > 5:
@@ -192,10 +194,6 @@ def _variant(written: list[str], dialect: Dialect) -> Dialect:
 
 def _translate(term: str, field: Field, dialect: Dialect) -> str:
     """One item of a field's list, in cronsim's syntax."""
-    if field is WEEKDAY and not dialect.sunday_is_7:
-        limits = replace(field, high=6)
-    else:
-        limits = field
     if term.startswith("?"):
         if field not in dialect.question_mark:
             raise _refusal(term, field, f"The {dialect.name} dialect has no ? here. Write *.")
@@ -204,7 +202,9 @@ def _translate(term: str, field: Field, dialect: Dialect) -> str:
         if not dialect.special_days:
             raise _refusal(term, field, f"The {dialect.name} dialect has no L, W or #.")
         return special
-    return _span(term, limits, dialect)
+    if field is WEEKDAY and not dialect.sunday_is_7:
+        field = replace(field, high=6)
+    return _span(term, field, dialect)
 
 
 def _special_day(term: str, field: Field) -> str | None:

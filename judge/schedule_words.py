@@ -80,13 +80,18 @@ def _time_words(times: TimesOfDay) -> str:
 
     from cron_descriptor import Options, get_description
 
-    fields = [_field(times.minutes, 60), _field(times.hours, 24), "*", "*", "*"]
+    # The library words hour 3 as "at 03:00", which misleads if the hour has other due times.
+    hours, during = _field(times.hours, 24), ""
+    if len(times.hours) < 24 and "-" not in hours and len(times) > len(times.hours):
+        noun = "hour" if len(times.hours) == 1 else "hours"
+        hours, during = "*", f", during {noun} {_listed(_spans(times.hours, str))}"
+    fields = [_field(times.minutes, 60), hours, "*", "*", "*"]
     if times.seconds != (0,):
         fields.insert(0, _field(times.seconds, 60))
     options = Options()
     options.locale_code = "en_US"
     options.use_24hour_time_format = True
-    return get_description(" ".join(fields), options)
+    return get_description(" ".join(fields), options) + during
 
 
 def _field(values: tuple[int, ...], size: int) -> str:
