@@ -1,0 +1,85 @@
+"""Sends events in batches, and gets as much as it can past a refusal."""
+
+from __future__ import annotations
+
+from truant_client.events import DECLARATION, encode
+from truant_client.settings import Settings
+from truant_client.spool import Entry
+from truant_client.transport import Answer, post
+from truant_client.warning import warn
+
+# Well inside Truant's limits, so that a batch also crosses a slow link before the timeout.
+BATCH_EVENTS = 500
+BATCH_BYTES = 512 * 1024
+# Enough errors to single out a few events that Truant fails on, without hammering a sick server.
+SERVER_ERRORS = 32
+ESSENTIAL = (
+    *("run_id", "task", "state", "attempt", "environment", "occurred_at", "final", "intended"),
+    *("scheduled", "scheduler", "partition", "exit_code"),
+)
+
+
+class Delivery:
+    """One go at some entries. Those that Truant took, or will never take, leave the spool."""
+
+    def __init__(self, settings: Settings, entries: list[Entry]) -> None:
+        self.sent = 0
+        self.dropped = 0
+        self.failure: Answer | None = None
+        self._settings = settings
+        self._server_errors = 0
+        batch: list[Entry] = []
+        size = 0
+        for entry in entries:
+            if batch and (len(batch) == BATCH_EVENTS or size + len(entry.line) > BATCH_BYTES):
+                self._send(batch)
+                batch, size = [], 0
+            batch.append(entry)
+            size += len(entry.line)
+        if batch:
+            self._send(batch)
+
+    def _send(self, batch: list[Entry]) -> None:
+        if self.failure and (self.failure.status != 500 or self._server_errors >= SERVER_ERRORS):
+            return
+        answer = post(self._settings, "events", b"[%b]" % b",".join(e.line for e in batch))
+        self._server_errors += answer.status == 500
+        if len(batch) > 1 and (answer.refused or answer.status == 500):
+            # Nothing of a refused batch is stored, so halve it until the culprit stands alone.
+            self._send(batch[: len(batch) // 2])
+            self._send(batch[len(batch) // 2 :])
+            return
+        if answer.refused:
+            answer = self._send_less(batch[0], answer)
+        if answer.accepted:
+            self.sent += len(batch)
+        elif answer.refused:
+            self.dropped += 1
+            warn(f"a report was refused and is dropped: {answer.reason}")
+        else:
+            self.failure = answer
+            return
+        for entry in batch:
+            entry.settle()
+
+    def _send_less(self, entry: Entry, answer: Answer) -> Answer:
+        """Resend without what Truant objects to: the run matters more than its trimmings."""
+        import json
+
+        try:
+            event = dict(json.loads(entry.line))
+        except (ValueError, TypeError):
+            return answer
+        while answer.refused:
+            optional = [name for name in event if name not in ESSENTIAL]
+            named = [name for name in optional if f'"{name}' in answer.body]
+            declared = [name for name in optional if name in DECLARATION]
+            unwanted = declared if set(named) & set(declared) else named or declared or optional
+            if not unwanted:
+                break
+            event = {name: value for name, value in event.items() if name not in unwanted}
+            refusal, answer = answer, post(self._settings, "events", encode(event).encode())
+            if answer.accepted:
+                what = "its schedule" if unwanted is declared else "some of its details"
+                warn(f"{event.get('task')} is reported without {what}: {refusal.reason}")
+        return answer

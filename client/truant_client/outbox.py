@@ -1,0 +1,137 @@
+"""Takes events from a job at once and sends them from a thread, so the job never waits long."""
+
+from __future__ import annotations
+
+import _thread  # threading is slow to import
+import atexit
+import os
+
+from truant_client.delivery import Delivery
+from truant_client.events import encode
+from truant_client.settings import NOT_SET, Settings
+from truant_client.spool import Entry, Spool
+from truant_client.transport import TIMEOUT, without_key
+from truant_client.warning import warn
+
+RETRY_EVERY = 15.0
+MAX_QUEUED = 1000
+
+_outboxes: dict[tuple[str, str, str], Outbox] = {}
+
+
+class Outbox:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._spool = Spool(settings)
+        self._guard = _thread.allocate_lock()
+        self._queued: list[Entry] = []
+        self._sending: list[Entry] = []
+        self._waiters: list[_thread.LockType] = []
+        self._wake = _thread.allocate_lock()
+        self._has_thread = False
+        self._busy = False
+        self._slow = False
+
+    def send(self, event: dict[str, object]) -> None:
+        """Never raises and never waits for the network."""
+        if not self._settings.complete:
+            warn(f"nothing is reported: {NOT_SET}")
+            return
+        try:
+            event = {**event, "environment": event.get("environment") or self._settings.environment}
+            line = without_key(encode(event), self._settings).encode() + b"\n"
+            self._enqueue(self._spool.add(line, str(event["state"])))
+        except Exception as error:
+            warn(f"a report could not be made: {error!r}")
+
+    def wait(self, limit: float = TIMEOUT) -> None:
+        """Give what was sent, and the spool, up to `limit` seconds to reach Truant.
+
+        Once Truant has used up a full wait, nobody waits again until it answers.
+        """
+        done = _thread.allocate_lock()
+        done.acquire()
+        with self._guard:
+            if not self._busy:
+                return
+            if not self._slow:
+                self._waiters.append(done)
+        if (self._slow or not done.acquire(timeout=limit)) and limit >= TIMEOUT:
+            self._slow = True
+            self._give_up(self._sending + self._queued)
+
+    def _enqueue(self, entry: Entry) -> None:
+        with self._guard:
+            if len(self._queued) >= MAX_QUEUED:
+                entry.release()
+                return
+            self._queued.append(entry)
+            if not self._has_thread:
+                _thread.start_new_thread(self._work, ())
+            elif self._wake.locked():
+                self._wake.release()
+            self._has_thread = self._busy = True
+
+    def _work(self) -> None:
+        """Send until nothing is left. While Truant is away, keep trying for as long as we live."""
+        while True:
+            with self._guard:
+                self._wake.acquire(False)
+                self._sending, self._queued = self._queued, []
+            try:
+                finished = self._deliver(self._sending)
+            except Exception as error:
+                warn(f"reports could not be sent: {error!r}")
+                finished = True
+            with self._guard:
+                self._sending = []
+                if self._queued:
+                    continue
+                self._busy = False
+                while self._waiters:
+                    self._waiters.pop().release()
+                if finished:
+                    self._has_thread = False
+                    return
+            self._wake.acquire(timeout=RETRY_EVERY)
+
+    def _deliver(self, entries: list[Entry]) -> bool:
+        failure = Delivery(self._settings, entries).failure
+        if failure:
+            self._give_up(entries)
+        else:
+            failure = Delivery(self._settings, self._spool.waiting()).failure
+        if not failure:
+            self._slow = False
+        elif failure.misconfigured or os.isatty(2):
+            # An outage is otherwise silent: cron would mail the warning once for every job.
+            warn(f"reports are kept for later; check TRUANT_URL and TRUANT_KEY: {failure.reason}")
+        return not failure
+
+    def _give_up(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            entry.release()
+            if not entry.path:
+                warn(f"a report could be neither sent nor spooled: {self._spool.problem}")
+        self._spool.trim()
+
+
+def outbox(settings: Settings) -> Outbox:
+    """This process's outbox for a server and key."""
+    key = (settings.url, settings.key, settings.state_dir)
+    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(settings))
+
+
+def wait_for_all() -> None:
+    for each in list(_outboxes.values()):
+        each.wait()
+
+
+def _reset_after_fork() -> None:
+    # The parent's thread is not here, and what it had queued is still the parent's to send.
+    for each in _outboxes.values():
+        Outbox.__init__(each, each._settings)
+
+
+atexit.register(wait_for_all)
+os.register_at_fork(after_in_child=_reset_after_fork)

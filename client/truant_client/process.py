@@ -1,0 +1,206 @@
+"""Runs a command as if no wrapper stood between it and its caller."""
+
+from __future__ import annotations
+
+import _thread
+import errno
+import fcntl
+import os
+import sys
+import time
+
+from truant_client.relay import Relay, relays
+from truant_client.warning import warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import NoReturn
+else:
+    import _signal as signal  # signal would load enum
+
+STOPPING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+FORWARDED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT}
+# The terminal sends these to the command itself.
+KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
+
+
+class Outcome:
+    def __init__(self) -> None:
+        self.exit_code = 0
+        self.killed_by = 0
+        self.error: str | None = None
+        self.tail = bytearray()
+        self.cpu_seconds: float | None = None
+        self.peak_memory_bytes: int | None = None
+
+    def pass_on(self) -> NoReturn:
+        """End this process the way the command ended."""
+        if self.killed_by:
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would overwrite the command's
+            if self.killed_by != signal.SIGKILL:
+                signal.signal(self.killed_by, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [self.killed_by])
+            signal.raise_signal(self.killed_by)
+        os._exit(self.exit_code)
+
+
+class Supervisor:
+    """Owns this process's signals. Make it before any thread, so that threads block them too."""
+
+    def __init__(self) -> None:
+        self.told_to_stop = False
+        # A closed standard descriptor must not be reused for a pipe or a socket. The stand-in is
+        # not inherited, so the command still finds it closed.
+        while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(spare)
+        # What our caller ignores, as nohup does, stays ignored.
+        self._signals = {each for each in FORWARDED if signal.getsignal(each) != signal.SIG_IGN}
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._signals, signal.SIGCHLD})
+        self._thread = _thread.get_ident()
+        self._relaying: list[Relay] = []
+        try:
+            self._input_start: int | None = os.lseek(0, 0, os.SEEK_CUR)
+        except OSError:
+            self._input_start = None
+
+    def run(self, command: list[str]) -> Outcome:
+        outcome = Outcome()
+        outputs = relays(outcome.tail)
+        try:
+            pid = self._spawn(command, outputs)
+        except (OSError, ValueError) as error:
+            outcome.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
+            outcome.error = f"Cannot run {program(command)}: {getattr(error, 'strerror', error)}"
+            warn(outcome.error)
+            for relay in outputs:
+                os.close(relay.source)
+            return outcome
+        finally:
+            for relay in outputs:
+                os.close(relay.inlet)
+        tether = _tether(pid)
+        ended, announce_end = os.pipe()
+        self._relaying = list(outputs)
+        for relay in outputs:
+            _thread.start_new_thread(self._relay, (relay, ended))
+        self._wait(pid, outcome)
+        os.close(announce_end)
+        while self._relaying and self._next_signal()[0] not in STOPPING:
+            pass
+        for descriptor in (*tether, ended):
+            os.close(descriptor)
+        lost = next((relay.error for relay in outputs if relay.error), None)
+        if lost and not outcome.exit_code:
+            # The command never saw the error, and a truncated dump must not pass for a good one.
+            outcome.exit_code, outcome.error = 1, f"Cannot write the output: {lost.strerror}"
+            warn(outcome.error)
+        return outcome
+
+    def prepare_retry(self, delay: float) -> bool:
+        """Pause and rewind the input. False if we are told to stop meanwhile."""
+        until = time.monotonic() + delay
+        while not STOPPING & self._signals & set(signal.sigpending()):
+            if time.monotonic() >= until:
+                if self._input_start is not None:
+                    os.lseek(0, self._input_start, os.SEEK_SET)
+                return True
+            time.sleep(0.05)
+        return False
+
+    def _spawn(self, command: list[str], outputs: list[Relay]) -> int:
+        def spawn(arguments: list[str]) -> int:
+            return os.posix_spawnp(
+                arguments[0],
+                arguments,
+                _original_environment(),
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, relay.inlet, descriptor)
+                    for relay in outputs
+                    for descriptor in relay.descriptors
+                ],
+                setsigmask=self._mask,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these for itself
+            )
+
+        try:
+            return spawn(command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+        return spawn(["/bin/sh", "-c", '"$@"', "sh", *command])  # a script with no #! line
+
+    def _relay(self, relay: Relay, ended: int) -> None:
+        try:
+            relay.run(ended)
+        finally:
+            self._relaying.remove(relay)
+            signal.pthread_kill(self._thread, signal.SIGCHLD)
+
+    def _wait(self, pid: int, outcome: Outcome) -> None:
+        while not (result := os.wait4(pid, os.WNOHANG))[0]:
+            number, from_terminal = self._next_signal()
+            if number != signal.SIGCHLD and not from_terminal:
+                try:
+                    os.kill(pid, number)
+                except OSError as error:
+                    warn(f"cannot pass signal {number} on: {error.strerror}")
+        _, status, usage = result
+        outcome.cpu_seconds = round(usage.ru_utime + usage.ru_stime, 6)
+        outcome.peak_memory_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        if os.WIFSIGNALED(status):
+            outcome.killed_by = number = os.WTERMSIG(status)
+            outcome.exit_code = 128 + number
+            outcome.error = f"Killed by signal {number} ({signal.strsignal(number)})"
+        elif code := os.WEXITSTATUS(status):
+            outcome.exit_code, outcome.error = code, f"Exited with code {code}"
+
+    def _next_signal(self) -> tuple[int, bool]:
+        """Wait for a signal. Return its number, and whether the terminal sent it."""
+        awaited = {*self._signals, signal.SIGCHLD}
+        if hasattr(signal, "sigwaitinfo"):
+            info = signal.sigwaitinfo(awaited)
+            number, from_terminal = info.si_signo, info.si_signo in KEYBOARD and info.si_code > 0
+        else:
+            number = signal.sigwait(awaited)
+            from_terminal = number in KEYBOARD and os.isatty(0)
+        self.told_to_stop |= number in STOPPING
+        return number, from_terminal
+
+
+def program(command: list[str]) -> str:
+    """The program's name, less any arguments or assignment quoted into it by mistake."""
+    first, *_ = command[0].replace("=", " ").split() or [""]
+    return os.path.basename(command[0] if os.path.exists(command[0]) else first)
+
+
+def _original_environment() -> dict[bytes, bytes]:
+    """Under cron's C locale Python sets LC_CTYPE for itself, which changes how `wc` counts."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    except OSError:
+        return dict(os.environb)
+    return {name: value for name, equals, value in pairs if name and equals}
+
+
+def _tether(pid: int) -> tuple[int, ...]:
+    """Have Linux kill the command if we are killed, since SIGKILL cannot be passed on.
+
+    When one end of a pipe closes, the other signals its owner. Both close when we die.
+    """
+    if not hasattr(fcntl, "F_SETSIG"):
+        return ()
+    ends = os.pipe()
+    try:
+        for end in ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, pid)
+            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    except OSError:
+        pass
+    return ends

@@ -1,0 +1,116 @@
+"""Events on disk that Truant has not acknowledged.
+
+Each is a file of its own, written before it is sent, so jobs need no lock between them and a killed
+job loses nothing. The name carries the time, size and state, so a listing is enough to trim.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from truant_client import state
+from truant_client.settings import Settings
+from truant_client.warning import warn
+
+MAX_EVENTS = 10_000
+MAX_BYTES = 20 * 1024 * 1024
+# An event is its writer's to send until that gives up, or has had this long.
+ABANDONED_AFTER = 10
+SENDING, WAITING = ".sending", ".json"
+
+
+class Entry:
+    """One encoded event, and its file if it has one."""
+
+    def __init__(self, line: bytes, path: str | None = None) -> None:
+        self.line = line
+        self.path = path
+
+    def settle(self) -> None:
+        if self.path:
+            _remove(self.path + SENDING)
+            _remove(self.path + WAITING)
+
+    def release(self) -> None:
+        """Leave the event for whichever process next reaches Truant."""
+        if self.path:
+            try:
+                os.rename(self.path + SENDING, self.path + WAITING)
+            except OSError:
+                pass
+
+
+class Spool:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.problem = ""
+
+    def add(self, line: bytes, kind: str) -> Entry:
+        entry = Entry(line)
+        name = f"{time.time_ns():020}-{len(line)}-{kind}-{os.urandom(4).hex()}"
+        try:
+            entry.path = f"{state.folder(self._settings)}/{name}"
+            descriptor = os.open(entry.path + SENDING, os.O_WRONLY | os.O_CREAT, 0o600)
+            with open(descriptor, "wb") as file:
+                file.write(line)
+        except OSError as error:
+            entry.settle()
+            entry.path, self.problem = None, str(error)
+        return entry
+
+    def waiting(self, *, everything: bool = False) -> list[Entry]:
+        """The events that no live job is sending, oldest first."""
+        abandoned = f"{time.time_ns() - ABANDONED_AFTER * 10**9:020}"
+        entries = []
+        for path in self._paths():
+            stem, suffix = os.path.splitext(path)
+            free = suffix == WAITING or os.path.basename(path) < abandoned
+            if not (free or everything):
+                continue
+            try:
+                with open(path, "rb") as file:
+                    line = file.read()
+            except OSError:
+                continue
+            if line.endswith(b"\n"):
+                entries.append(Entry(line, stem))
+            elif free:
+                _remove(path)  # cut short by a crash
+        return entries
+
+    def trim(self) -> None:
+        """Keep within the bounds. Progress goes first, as an outcome repeats it; then the oldest."""
+        paths = self._paths()
+        paths.sort(key=lambda path: _fields(path)[2] != "progress")
+        count, size = len(paths), sum(int(_fields(path)[1]) for path in paths)
+        for path in paths:
+            if count <= MAX_EVENTS and size <= MAX_BYTES:
+                return
+            warn("the spool is full, so its oldest reports are dropped; try `truant-run --flush`")
+            _remove(path)
+            count, size = count - 1, size - int(_fields(path)[1])
+
+    def _paths(self) -> list[str]:
+        try:
+            folder = state.folder(self._settings)
+            names = sorted(os.listdir(folder))
+        except OSError:
+            return []
+        return [f"{folder}/{name}" for name in names if _is_event(name)]
+
+
+def _fields(path: str) -> list[str]:
+    return path.rpartition("/")[2].split("-")
+
+
+def _is_event(name: str) -> bool:
+    fields = _fields(name)
+    return name.endswith((SENDING, WAITING)) and len(fields) == 4 and fields[1].isdecimal()
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        pass

@@ -1,0 +1,125 @@
+"""`truant-run`: runs a command and reports each attempt."""
+
+from __future__ import annotations
+
+import sys
+
+from truant_client import state
+from truant_client.delivery import Delivery
+from truant_client.events import declaration, event, new_run_id
+from truant_client.options import HELP, Options
+from truant_client.outbox import Outbox, outbox
+from truant_client.process import Outcome, Supervisor, program
+from truant_client.settings import NOT_SET, Settings
+from truant_client.spool import Spool
+from truant_client.warning import warn
+from truant_client.zone import due_time, system_zone
+
+
+def main() -> int:
+    try:
+        options = Options(sys.argv[1:])
+    except ValueError as error:
+        warn(f"{error}; see `truant-run --help`")
+        return 2
+    if "help" in options.switches:
+        print(HELP, end="")
+        return 0
+    if "flush" in options.switches:
+        return _flush(Settings())
+    supervisor = Supervisor()
+    settings = Settings()
+    reports = outbox(settings)
+    identity = _identity(options, settings)
+    if "lock" in options.switches and not _take_lock(identity, settings):
+        reports.send(event(identity, "skipped", message="An earlier run still holds the lock"))
+        outcome = Outcome()
+    else:
+        outcome = _run_attempts(options, identity, supervisor, reports)
+    reports.wait()
+    return outcome.pass_on()
+
+
+def _identity(options: Options, settings: Settings) -> dict[str, object]:
+    """The fields that every event of this run carries."""
+    value = options.values.get
+    schedule, zone = value("schedule"), value("timezone")
+    if zone == "system":
+        try:
+            zone = system_zone()
+        except ValueError as error:
+            warn(f"the schedule is not declared: {error}")
+            schedule = zone = None
+    default_name = f"{program(options.command)}-{state.digest(*options.command, size=4)}"
+    identity = {
+        "run_id": new_run_id(),
+        "task": value("task", default_name),
+        "environment": value("environment", settings.environment),
+        "partition": value("partition"),
+        "cost_center": value("cost-center"),
+        "scheduler": True if "scheduler" in options.switches else None,
+        "scheduled": False if "ad-hoc" in options.switches else None,
+        **declaration(schedule, zone, value("dialect"), value("every")),
+    }
+    if value("for"):
+        try:
+            identity["scheduled_for"] = due_time(value("for"), schedule, zone)
+        except ValueError as error:
+            warn(f"the run is reported as ad hoc, because of --for: {error}")
+            identity["scheduled"] = False
+    return identity
+
+
+def _take_lock(identity: dict[str, object], settings: Settings) -> bool:
+    scope = (identity["task"], identity["environment"] or "production", identity["partition"])
+    try:
+        path = f"{state.folder(settings)}/{state.digest(*map(str, scope))}.lock"
+        return state.lock(path) is not None
+    except OSError as error:
+        warn(f"running without the lock: {error}")
+        return True
+
+
+def _run_attempts(
+    options: Options, identity: dict[str, object], supervisor: Supervisor, reports: Outbox
+) -> Outcome:
+    number = 1
+    while True:
+        attempt = {**identity, "attempt": number}
+        reports.send(event(attempt, "started"))
+        outcome = supervisor.run(options.command)
+        final = not outcome.exit_code or number > options.retries or supervisor.told_to_stop
+        reports.send(_ending(attempt, outcome, final))
+        if final:
+            return outcome
+        number += 1
+        if not supervisor.prepare_retry(options.retry_delay):
+            retry = {**identity, "attempt": number}
+            reports.send(event(retry, "failed", final=True, error="Stopped before the retry"))
+            return outcome
+
+
+def _ending(attempt: dict[str, object], outcome: Outcome, final: bool) -> dict[str, object]:
+    return event(
+        attempt,
+        "failed" if outcome.exit_code else "succeeded",
+        final=final if outcome.exit_code else None,
+        exit_code=outcome.exit_code,
+        error=outcome.error,
+        output=outcome.tail.decode(errors="replace") or None,
+        usage={"cpu_seconds": outcome.cpu_seconds},
+        meta={"peak_memory_bytes": outcome.peak_memory_bytes},
+    )
+
+
+def _flush(settings: Settings) -> int:
+    if not settings.complete:
+        warn(f"nothing can be sent: {NOT_SET}")
+        return 1
+    entries = Spool(settings).waiting(everything=True)
+    delivery = Delivery(settings, entries)
+    left = len(entries) - delivery.sent - delivery.dropped
+    print(f"Reports sent: {delivery.sent}, refused: {delivery.dropped}, still waiting: {left}")
+    if delivery.failure:
+        warn(f"cannot report to Truant: {delivery.failure.reason}")
+    return 1 if delivery.failure else 0
