@@ -1,0 +1,53 @@
+"""Durations as people type them ("1h30m") and as people read them ("2 hours")."""
+
+import re
+
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_UNIT = r"w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?"
+_NUMBER = r"\d{1,12}(?:\.\d{1,6})?"
+_PART = re.compile(rf"({_NUMBER})\s*({_UNIT})", re.IGNORECASE)
+_WHOLE = re.compile(rf"(?:{_PART.pattern}\s*){{1,5}}", re.IGNORECASE)
+_NAMES = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+LONGEST = 3650 * 86_400
+
+
+def parse_duration(value: object) -> float:
+    """Seconds from a number of seconds or from text such as "90s", "15m" or "1h30m"."""
+    text = str(value).strip()
+    if re.fullmatch(_NUMBER, text):
+        seconds = float(text)
+    elif _WHOLE.fullmatch(text):
+        seconds = sum(float(n) * _SECONDS[unit[0].lower()] for n, unit in _PART.findall(text))
+    else:
+        raise ValueError(
+            f'"{text[:40]}" is not a duration: write seconds, or text such as 90s, 15m, 1h30m or 7d'
+        )
+    if seconds > LONGEST:
+        raise ValueError(f'"{text}" is too long: a duration is at most 3650d')
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    """The text that `parse_duration` reads back as the same value."""
+    parts = []
+    for unit in "dhm":
+        count, seconds = divmod(seconds, _SECONDS[unit])
+        if count:
+            parts.append(f"{count:.0f}{unit}")
+    if seconds or not parts:
+        parts.append(f"{seconds:.6f}".rstrip("0").rstrip(".") + "s")
+    return "".join(parts)
+
+
+def duration_in_words(seconds: float) -> str:
+    """Rounded down to one unit, or two while the first is small: "1 hour 30 minutes"."""
+    words: list[str] = []
+    rest = max(0, int(seconds))
+    for name, size in _NAMES:
+        count, rest = divmod(rest, size)
+        last = bool(words) or count > 1
+        if count:
+            words.append(f"{count} {name}{'s' * (count != 1)}")
+        if last:
+            break
+    return " ".join(words) or "0 seconds"

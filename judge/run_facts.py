@@ -1,0 +1,8 @@
+"""Facts that only run and queue reports can tell."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class RunFacts:
+    pass

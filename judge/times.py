@@ -1,0 +1,32 @@
+"""Moments as Unix seconds, as datetimes and as ISO 8601 text."""
+
+from datetime import UTC, datetime, tzinfo
+
+# Moments outside these years are mistakes, such as milliseconds sent for seconds.
+EARLIEST = 0.0
+LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+
+
+def as_datetime(moment: float | datetime) -> datetime:
+    if isinstance(moment, datetime):
+        return moment.astimezone(UTC)
+    return datetime.fromtimestamp(moment, UTC)
+
+
+def iso(moment: float | datetime | None) -> str | None:
+    """Whole seconds in UTC: "2027-03-01T02:00:04Z"."""
+    return None if moment is None else as_datetime(moment).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(text: str, zone: tzinfo) -> datetime:
+    """A time that a person typed; one with no offset is read in `zone`."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError(
+            f'"{text[:40]}" is not a time: write it like 2027-03-01T08:00 or 2027-03-01T08:00Z'
+        ) from None
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    if not EARLIEST <= moment.timestamp() < LATEST:
+        raise ValueError(f'"{text}" is out of range: use a year from 1970 to 2199')
+    return moment
