@@ -1,0 +1,94 @@
+"""Where Truant cannot see, and the notices about connections that go down and come back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.conf import settings
+
+from catalog.models import Health, Severity, Task
+from issues.models import BlindSpot, Notice
+from judge.durations import duration_in_words
+from judge.times import as_datetime
+from store.bulk import chunks
+from store.models import Lease
+
+SCAN_JOB = "scan"
+_JUDGED = [Health.PROBLEM, Health.UNKNOWN, Health.WAITING, Health.OK]
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    topic: str
+    text: str
+    since: datetime | None = None
+    service_id: int | None = None
+    store: str = ""
+    """The name of the connection, if one is down."""
+
+
+def scan_overdue(now: datetime) -> Spot | None:
+    """Set while no pass has finished lately, which makes every task's health stale."""
+    scan = Lease.objects.filter(name=SCAN_JOB).first() or Lease()
+    cause = f" The last attempt failed: {scan.error}" if scan.error else ""
+    if scan.succeeded is None:
+        return Spot("scan", f"No scan has finished yet.{cause}")
+    age = now.timestamp() - scan.succeeded
+    if abs(age) <= max(10, 3 * settings.SCAN_INTERVAL) + 2 * scan.took:
+        return None
+    when = f"{duration_in_words(age)} ago" if age > 0 else "before the clock was set back"
+    text = f"The scan is overdue: the last one finished {when}.{cause}"
+    return Spot("scan", text, as_datetime(scan.succeeded))
+
+
+def blind_spots(now: datetime, limit: int | None = None) -> list[Spot]:
+    """Everywhere that Truant is blind, the worst first. Empty means that it can see."""
+    spots = [overdue] if (overdue := scan_overdue(now)) else []
+    rows = BlindSpot.objects.values_list("topic", "text", "since", "service_id", "store")
+    spots += [Spot(*row) for row in rows[:limit]]
+    if not Task.objects.filter(health__in=_JUDGED).exists():
+        spots.append(Spot("nothing", "Truant watches no task yet."))
+    return spots
+
+
+def record_blind_spots(
+    spots: Iterable[Spot], stores_up: set[str], notice_after: float, token: str, now: datetime
+) -> None:
+    """Replace the last pass's spots with these. Call it inside a transaction."""
+    stored = {row.topic: row for row in BlindSpot.objects.all()}
+    changed, notices = [], []
+    for spot in spots:
+        row = stored.pop(spot.topic, None) or BlindSpot(topic=spot.topic, since=spot.since or now)
+        before = (row.text, row.noticed)
+        row.text, row.service_id, row.store = spot.text, spot.service_id, spot.store
+        if row.store and not row.noticed and (now - row.since).total_seconds() >= notice_after:
+            row.noticed = True
+            title = f"Truant is blind: connection {row.store} is down"
+            text = f"{row.text} It has been down for {_lasted(row, now)}, and its tasks unjudged."
+            notices.append(_notice(row, Severity.CRITICAL, title, text, token, now))
+        if (row.text, row.noticed) != before:
+            changed.append(row)
+    for row in stored.values():
+        if row.noticed:
+            end = "is back" if row.store in stores_up else "was removed"
+            text = f"It was down for {_lasted(row, now)}."
+            title = f"Connection {row.store} {end}"
+            notices.append(_notice(row, Severity.INFO, title, text, token, now))
+    for gone in chunks([row.pk for row in stored.values()], 500):
+        BlindSpot.objects.filter(pk__in=gone).delete()
+    BlindSpot.objects.bulk_create(
+        changed, update_conflicts=True, update_fields=["text", "noticed"], unique_fields=["topic"]
+    )
+    Notice.objects.bulk_create(notices)
+
+
+def _lasted(row: BlindSpot, now: datetime) -> str:
+    return duration_in_words((now - row.since).total_seconds())
+
+
+def _notice(
+    row: BlindSpot, severity: Severity, title: str, text: str, token: str, now: datetime
+) -> Notice:
+    return Notice(
+        topic=row.topic, severity=severity, title=title, text=text, pass_token=token, at=now
+    )

@@ -1,0 +1,170 @@
+from datetime import datetime
+
+from django.conf import settings
+from django.db import models
+
+from catalog.models import Service, Severity, Task
+from judge.verdicts import Kind
+from judge.wording import Account, explain
+
+TRUANT = "truant"
+
+
+class Status(models.TextChoices):
+    OPEN = "open"
+    SNOOZED = "snoozed"
+    IGNORED = "ignored"
+    RESOLVED = "resolved"
+
+
+class Action(models.TextChoices):
+    OPENED = "opened"
+    REOPENED = "reopened"
+    RESOLVED = "resolved"
+    IGNORED = "ignored"
+    SNOOZED = "snoozed"
+    WOKE = "woke"
+    COMMENTED = "commented"
+
+
+class Reason(models.TextChoices):
+    """Why Truant resolved an issue."""
+
+    RECOVERED = "recovered", "Recovered"
+    LEFT_SCHEDULE = "left_schedule", "The task left the schedule"
+    RETIRED = "retired", "No longer judged: retired"
+    DISABLED = "disabled", "No longer judged: an override disables the task"
+
+
+class Issue(models.Model):
+    """One problem, for ever. Only `issues.transition` changes it."""
+
+    fingerprint = models.CharField(max_length=64, unique=True)
+    kind = models.CharField(max_length=20, choices=[(kind.value, kind.label) for kind in Kind])
+    service = models.ForeignKey(Service, models.PROTECT, related_name="issues")
+    task = models.ForeignKey(Task, models.PROTECT, null=True, related_name="issues")
+
+    status = models.CharField(max_length=8, choices=Status)
+    severity = models.CharField(max_length=8, choices=Severity)
+    rank = models.GeneratedField(
+        expression=models.Case(
+            *(models.When(severity=name, then=rank) for rank, name in enumerate(Severity.values))
+        ),
+        output_field=models.SmallIntegerField(),
+        db_persist=True,
+        help_text="Sorts the worst first",
+    )
+    holds = models.BooleanField(help_text="The last verdict that was not unknown")
+    episode = models.PositiveIntegerField(default=1)
+    anchors = models.JSONField(default=dict, help_text="By each source that saw this episode")
+    returned = models.BooleanField(default=False, help_text="It came back after being resolved")
+    since = models.DateTimeField()
+    details = models.JSONField(default=dict)
+    runbook = models.CharField(max_length=2000, blank=True)
+
+    changed_at = models.DateTimeField(help_text="The last change of status")
+    cleared_at = models.DateTimeField(null=True)
+    resolved_by = models.CharField(max_length=200, blank=True)
+    dismissed_at = models.DateTimeField(null=True, help_text="When a person last resolved it")
+    snoozed_until = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "rank", "since"], name="issue_worst_first"),
+            models.Index(fields=["status", "changed_at"], name="issue_latest_first"),
+            models.Index(fields=["holds", "status"], name="issue_holding"),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="snoozed_has_an_end",
+                condition=models.Q(status="snoozed", snoozed_until__isnull=False)
+                | (~models.Q(status="snoozed") & models.Q(snoozed_until__isnull=True)),
+            ),
+            models.CheckConstraint(
+                name="resolved_by_someone",
+                condition=models.Q(status="resolved") ^ models.Q(resolved_by=""),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()}: {self.task or self.service}"
+
+    def get_absolute_url(self) -> str:
+        return f"/issues/{self.pk}/"
+
+    @property
+    def url(self) -> str:
+        return settings.SITE_URL + self.get_absolute_url()
+
+    def account(self, now: datetime) -> Account:
+        """What was expected and what was seen, as of now or of the moment it cleared."""
+        return explain(self.kind, self.details, (self.cleared_at or now).timestamp())
+
+
+class OutboxRow(models.Model):
+    """Written with the change that it tells of, and marked once it has been routed."""
+
+    at = models.DateTimeField()
+    severity = models.CharField(max_length=8, choices=Severity)
+    pass_token = models.CharField(
+        max_length=32, blank=True, help_text="Its pass is under way while a lease has this token"
+    )
+    routed = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+
+class HistoryEntry(OutboxRow):
+    issue = models.ForeignKey(Issue, models.CASCADE, related_name="history")
+    action = models.CharField(max_length=10, choices=Action)
+    by = models.CharField(max_length=200)
+    note = models.TextField(blank=True)
+    episode = models.PositiveIntegerField()
+    reason = models.CharField(max_length=16, choices=Reason, blank=True)
+    announce = models.BooleanField(help_text="False for what people did and for quiet resolves")
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name_plural = "history"
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(routed=False), name="history_outbox"),
+            models.Index(fields=["action", "at"], name="history_by_action"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.action} by {self.by}"
+
+
+class Notice(OutboxRow):
+    """News about Truant itself."""
+
+    topic = models.CharField(max_length=200, help_text="Shared by a fault and its end")
+    title = models.TextField()
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(routed=False), name="notice_outbox")
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class BlindSpot(models.Model):
+    """Somewhere that the last pass could not look."""
+
+    topic = models.CharField(max_length=200, unique=True)
+    text = models.TextField()
+    since = models.DateTimeField()
+    service = models.ForeignKey(Service, models.CASCADE, null=True)
+    store = models.CharField(max_length=200, blank=True, help_text="The connection that is down")
+    noticed = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["-store", "since", "id"]
+
+    def __str__(self) -> str:
+        return self.text

@@ -1,0 +1,38 @@
+"""The JSON shape of an issue, shared by the command line, the API and webhooks."""
+
+from datetime import datetime
+from typing import Any
+
+from issues.models import HistoryEntry, Issue
+from judge.times import iso
+
+
+def issue_json(issue: Issue, now: datetime) -> dict[str, Any]:
+    """Select the issue's service and task with it, or each costs a query."""
+    return {
+        "id": issue.pk,
+        "fingerprint": issue.fingerprint,
+        "kind": issue.kind,
+        "service": issue.service.name,
+        "environment": issue.service.environment,
+        "task": issue.task.name if issue.task else None,
+        "status": issue.status,
+        "severity": issue.severity,
+        "holds": issue.holds,
+        "episode": issue.episode,
+        "since": iso(issue.since),
+        "summary": issue.account(now).seen,
+        "details": issue.details,
+        "resolved_by": issue.resolved_by or None,
+        "snoozed_until": iso(issue.snoozed_until),
+        "runbook": issue.runbook or None,
+        "url": issue.url,
+    }
+
+
+def issue_with_history_json(issue: Issue, now: datetime) -> dict[str, Any]:
+    return issue_json(issue, now) | {"history": [_entry_json(e) for e in issue.history.all()]}
+
+
+def _entry_json(entry: HistoryEntry) -> dict[str, Any]:
+    return {"at": iso(entry.at), "action": entry.action, "by": entry.by, "note": entry.note}
