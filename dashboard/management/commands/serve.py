@@ -1,0 +1,81 @@
+import secrets
+import signal
+import socket
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import CommandError
+from django.db import IntegrityError, connection, transaction
+
+from console import command
+from scanner.default_connection import follow_setting
+from scanner.timer import Timer
+from store.schema import migrate
+
+
+class Command(command.Command):
+    help = "Migrate, then serve the pages, the API and the report endpoints."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        import uvicorn
+
+        listener = _listen(options["bind"])
+        migrate()
+        follow_setting(remove_if_unset=True)
+        self.stdout.write(f"Truant is at http://{options['bind']}/")
+        if password := _create_first_user():
+            self.stdout.write(f"Sign in as admin with the password {password}")
+            self.stdout.write("It is shown only now. To change it: truant changepassword admin")
+        self.stdout.flush()
+        connection.close()
+
+        # There is no access log, because keys and tokens travel in URLs.
+        config = uvicorn.Config(
+            "dashboard.asgi:application",
+            lifespan="off",
+            ws="none",
+            access_log=False,
+            log_config=None,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+        )
+        config.load()
+        # uvicorn raises the signal again once it has stopped; unwinding then ends the children.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        timer = None if settings.REDIS_URL else Timer()
+        try:
+            if timer:
+                timer.start()
+            uvicorn.Server(config).run([listener])
+        finally:
+            if timer:
+                timer.stop()
+
+
+def _listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65_535:
+        raise CommandError(f'--bind takes HOST:PORT, such as 127.0.0.1:8000, not "{bind}".')
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+    except OSError as error:
+        raise CommandError(f"Cannot listen on {bind}: {error.strerror}.") from error
+
+
+def _create_first_user() -> str | None:
+    if User.objects.exists():
+        return None
+    password = secrets.token_hex(10)
+    try:
+        with transaction.atomic():
+            User.objects.create_superuser("admin", password=password)
+    except IntegrityError:
+        return None  # Another server, started at the same moment, has printed its own.
+    return password
