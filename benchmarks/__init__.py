@@ -1,0 +1,1 @@
+"""Speed, as ratios between figures from one run. `make bench` prints them."""

@@ -1,0 +1,70 @@
+"""Rows for tests, and issues made the only way there is: through the ledger."""
+
+from datetime import UTC, datetime
+
+import factory
+
+from catalog.models import Health, Service, Task
+from issues import ledger
+from issues.models import Issue
+from issues.transition import Finding
+from judge.facts import Running, ServiceFacts, Streak, TaskFacts
+from judge.rules import judge_service, judge_task
+from judge.thresholds import Thresholds
+from judge.verdicts import Kind
+from store.leases import hold
+
+NOON = datetime(2027, 3, 1, 12, tzinfo=UTC)
+
+
+class ServiceFactory(factory.django.DjangoModelFactory):
+    class Meta:
+        model = Service
+        django_get_or_create = ["name", "environment"]
+
+    name = "shop"
+    environment = "production"
+
+
+class TaskFactory(factory.django.DjangoModelFactory):
+    class Meta:
+        model = Task
+
+    service = factory.SubFactory(ServiceFactory)
+    name = factory.Sequence(lambda number: f"task-{number}")
+    health = Health.OK
+
+
+def holding(kind, now, began=None):
+    """The judge's verdict on a problem of this kind that began at `began`, or 2 hours ago."""
+    end = now.timestamp()
+    start = began.timestamp() if began else end - 7200
+    streak = Streak(3, after=start - 60, first=start, latest=start)
+    task = TaskFacts(
+        end, start - 60, due=start, running=(Running(start),), failures=streak, skips=streak
+    )
+    limits = Thresholds(missed_after=0, overrun_after=0, scheduler_stopped_after=0, silent_after=0)
+    limits = Thresholds() if end - start > 3600 else limits
+    service = ServiceFacts(end, last_tick=start)
+    if kind == Kind.SERVICE_SILENT:
+        service = ServiceFacts(start, silent_for=end - start)
+    return (judge_task(task, limits) | judge_service(service, limits))[kind]
+
+
+def record(findings, now, source="gauges", **extras):
+    """One pass over (task or service, kind, verdict) triples. Returns its history entries."""
+    events = []
+    for subject, kind, verdict in findings:
+        task = subject if isinstance(subject, Task) else None
+        service = subject.service if task else subject
+        name = task.name if task else None
+        fingerprint = ledger.fingerprint(kind, service.name, service.environment, name)
+        issue = Issue(fingerprint=fingerprint, kind=kind, service=service, task=task, holds=False)
+        events.append((issue, Finding({source: verdict}, **extras)))
+    with hold("scan", limit=60) as holder:
+        return ledger.record(events, holder, now).entries
+
+
+def open_issue(subject=None, kind=Kind.FAILING, now=NOON, began=None, **extras):
+    findings = [(subject or TaskFactory(), kind, holding(kind, now, began))]
+    return Issue.objects.get(pk=record(findings, now, **extras)[0].issue_id)
