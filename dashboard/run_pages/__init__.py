@@ -1,0 +1,1 @@
+"""Run history and cost, as pages and as CSV."""
