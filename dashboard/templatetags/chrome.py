@@ -1,0 +1,76 @@
+"""The parts that every page shares: icons, badges, navigation and the banner."""
+
+from typing import Any
+
+from django import template
+from django.http import HttpRequest
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import format_html
+
+from issues.blindness import blind_spots
+
+register = template.Library()
+
+BANNER_SPOTS = 3
+# Label, icon, address, and the other path that belongs to the section.
+_SECTIONS = [
+    ("Issues", "inbox", "/", "/issues/"),
+    ("Tasks", "clock", "/tasks/", "/tasks/"),
+    ("Runs", "list", "/runs/", "/runs/"),
+    ("Costs", "chart", "/costs/", "/costs/"),
+    ("Digest", "mail", "/digest/", "/digest/"),
+]
+# Each state has a shape as well as a colour. One that is not listed is drawn as unknown.
+_LOOKS = {
+    **dict.fromkeys(["critical", "problem", "failed"], ("bad", "cross")),
+    **dict.fromkeys(["warning", "lost", "missed"], ("warn", "alert")),
+    **dict.fromkeys(["ok", "succeeded", "resolved"], ("good", "check")),
+    **dict.fromkeys(["open", "info"], ("accent", "dot")),
+    **dict.fromkeys(["ignored", "disabled", "retired"], ("plain", "slash")),
+    "running": ("accent", "play"),
+    "skipped": ("plain", "skip"),
+    "snoozed": ("plain", "moon"),
+    "waiting": ("plain", "clock"),
+}
+_UNKNOWN = ("plain", "question")
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    """One of the symbols in static/icons.svg."""
+    svg = '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>'
+    return format_html(svg, static("icons.svg"), name)
+
+
+@register.simple_tag
+def badge(state: str, label: str = "") -> str:
+    """A status, severity, health or run state, as a shape and a word."""
+    tone, shape = _LOOKS.get(state, _UNKNOWN)
+    text = label or state.capitalize()
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(shape), text)
+
+
+@register.simple_tag
+def mark(state: str, label: str = "") -> str:
+    """The shape alone. Its word is there on hover and for screen readers."""
+    tone, shape = _LOOKS.get(state, _UNKNOWN)
+    html = '<span class="mark {0}" role="img" aria-label="{1}" title="{1}">{2}</span>'
+    return format_html(html, tone, label or state.capitalize(), icon(shape))
+
+
+@register.inclusion_tag("parts/navigation.html")
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    path = request.path
+    return {
+        "sections": [
+            (label, shape, address, path == address or path.startswith(under))
+            for label, shape, address, under in _SECTIONS
+        ]
+    }
+
+
+@register.inclusion_tag("parts/blind_banner.html")
+def blind_banner() -> dict[str, Any]:
+    spots = blind_spots(timezone.now(), BANNER_SPOTS + 1)
+    return {"spots": spots[:BANNER_SPOTS], "more": len(spots) > BANNER_SPOTS}

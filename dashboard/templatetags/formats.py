@@ -1,0 +1,75 @@
+"""Moments, durations and numbers as pages show them. A moment is a datetime or Unix seconds."""
+
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+from judge.durations import duration_in_words, format_duration
+from judge.times import as_datetime, iso
+
+register = template.Library()
+Moment = datetime | float | str | None
+NOTHING = "–"
+
+
+@register.filter
+def moment(value: Moment) -> str:
+    """ "1 Mar 02:00:04" in the viewer's zone, with the exact value on hover."""
+    if not value:
+        return NOTHING
+    local = _local(value)
+    year = "" if local.year == timezone.localtime().year else f" {local.year}"
+    return _time(local, f"{local.day} {local:%b}{year} {local:%H:%M:%S}")
+
+
+@register.filter
+def ago(value: Moment) -> str:
+    """ "2 hours ago" or "in 5 minutes", with the exact value on hover."""
+    if not value:
+        return NOTHING
+    local = _local(value)
+    age = timezone.now().timestamp() - local.timestamp()
+    words = duration_in_words(abs(age))
+    return _time(
+        local, "just now" if abs(age) < 1 else f"{words} ago" if age > 0 else f"in {words}"
+    )
+
+
+@register.filter
+def exact(value: datetime | float | str) -> str:
+    """Plain text: the viewer's time with its zone, then UTC."""
+    local = _local(value)
+    return f"{local:%a} {local.day} {local:%b %Y %H:%M:%S %Z} ({iso(local)})"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    """Short enough for a table: "340ms", "4.2s", "1h 30m"."""
+    if seconds is None or seconds == "":
+        return NOTHING
+    if seconds < 0:
+        return f"-{duration(-seconds)}"
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    step = 0.1 if seconds < 10 else 1 if seconds < 3600 else 60 if seconds < 86_400 else 3600
+    text = format_duration(round(round(seconds / step) * step, 1))
+    return "".join(f"{c} " if c.isalpha() else c for c in text).strip()
+
+
+@register.filter
+def number(value: float | None) -> str:
+    """ "12,345", or "12,345.68" for a fraction."""
+    if value is None or value == "":
+        return NOTHING
+    return f"{value:,.2f}".rstrip("0").rstrip(".") if value % 1 else f"{int(value):,}"
+
+
+def _local(value: datetime | float | str) -> datetime:
+    parsed = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return timezone.localtime(as_datetime(parsed))
+
+
+def _time(local: datetime, text: str) -> str:
+    return format_html('<time datetime="{}" title="{}">{}</time>', iso(local), exact(local), text)
