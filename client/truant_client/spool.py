@@ -80,7 +80,7 @@ class Spool:
         return entries
 
     def trim(self) -> None:
-        """Keep within the bounds. Progress goes first, as an outcome repeats it; then the oldest."""
+        """Keep within bounds. Progress goes first, as an outcome repeats it; then the oldest."""
         paths = self._paths()
         paths.sort(key=lambda path: _fields(path)[2] != "progress")
         count, size = len(paths), sum(int(_fields(path)[1]) for path in paths)
