@@ -1,7 +1,13 @@
-"""How a person or a file sets a task's schedule."""
+"""What a person or a file declares about a task: its schedule, and that it is expected."""
 
-from catalog.models import SetBy, Task
-from judge.schedules import check_schedule
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from catalog.models import Health, Service, SetBy, Task
+from judge.schedules import check_schedule, parse_schedule
 
 SCHEDULE_FIELDS = ("schedule", "every", "timezone", "dialect")
 # What `declare_schedule` may write: save these columns and no others.
@@ -27,10 +33,11 @@ def declare_schedule(
     if schedule.strip() or every is not None:
         read = check_schedule(schedule, timezone, dialect, every, now=now)
         wanted = (read.expression, every, read.timezone, read.dialect)
-    elif task.schedule_set_by == SetBy.REPORT and by == SetBy.FILE:
-        # A file that names no schedule has no quarrel with the one that the job reports.
-        return []
     else:
+        # The zone and dialect go unused, but a mistake in either is still worth telling.
+        parse_schedule("", timezone, dialect, every=1)
+        if by == SetBy.FILE and task.schedule_set_by != SetBy.FILE:
+            return []  # A file that names no schedule takes back only its own.
         wanted, by = ("", None, "UTC", "cron"), SetBy.NOBODY
     values = dict(zip(SCHEDULE_FIELDS, wanted, strict=True))
     changed = {name: value for name, value in values.items() if getattr(task, name) != value}
@@ -41,3 +48,24 @@ def declare_schedule(
     for name, value in changed.items():
         setattr(task, name, value)
     return list(changed)
+
+
+@transaction.atomic
+def bring_back(tasks: QuerySet[Task], now: float) -> int:
+    """Judge retired tasks again, from their next due time: none is missed for its time away."""
+    retired = tasks.exclude(retired_at=None)
+    Service.objects.filter(tasks__in=retired).exclude(retired_at=None).update(retired_at=None)
+    return retired.update(retired_at=None, health=Health.WAITING, schedule_changed=now)
+
+
+def validate_completion_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or url.split() != [url] or "{run_id}" not in parts.path + parts.query:
+        raise ValidationError(
+            "Write an http or https URL with {run_id} in its path or query, "
+            "such as https://shop.example/exports/{run_id}."
+        )

@@ -1,5 +1,6 @@
 """Form fields that several apps share: durations as people type them, and write-only secrets."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from judge.durations import format_duration, parse_duration
+
+MASK = "•••"
 
 
 class DurationField(forms.Field):
@@ -37,6 +40,7 @@ class SecretInput(forms.Widget):
         super().__init__(attrs)
         self.lines = lines
         self.is_set = False
+        self.was_typed = False
 
     def use_required_attribute(self, initial: object) -> bool:
         return not initial
@@ -50,6 +54,7 @@ class SecretInput(forms.Widget):
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         hint = "Stored. Leave blank to keep it" if self.is_set else ""
+        hint = "Not saved yet. Type it again" if self.was_typed else hint
         own = {"placeholder": hint, "autocomplete": "new-password", **self.attrs}
         entry = (
             forms.PasswordInput(own)
@@ -79,7 +84,7 @@ class _BoundSecret(forms.BoundField):
 
     def as_widget(self, *args: Any, **kwargs: Any) -> SafeString:
         widget: Any = self.field.widget
-        widget.is_set = bool(self.initial)
+        widget.is_set, widget.was_typed = bool(self.initial), bool(super().data)
         return super().as_widget(*args, **kwargs)
 
 
@@ -88,3 +93,32 @@ class SecretField(forms.CharField):
 
     widget = SecretInput
     bound_field_class = _BoundSecret
+
+
+def mask_url(url: str) -> str:
+    """The URL with its credentials and its query hidden."""
+    url = re.sub(r"^(\w+://)?.*@", rf"\1{MASK}@", url, flags=re.DOTALL)
+    return re.sub(r"([?#]).+", rf"\1{MASK}", url, flags=re.DOTALL)
+
+
+class _BoundMaskedURL(forms.BoundField):
+    @property
+    def data(self) -> Any:
+        typed = super().data
+        untouched = self.initial and (typed or "").strip() == mask_url(self.initial)
+        return self.initial if untouched else typed
+
+    def value(self) -> str:
+        return mask_url(super().value() or "")
+
+
+class MaskedURLField(forms.CharField):
+    """Shown without its credentials and query. Left as shown, it keeps the stored URL."""
+
+    widget = forms.TextInput(attrs={"class": "vURLField", "autocomplete": "off"})
+    bound_field_class = _BoundMaskedURL
+
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        if MASK in value:
+            raise forms.ValidationError(f"Type the whole URL, with the part shown as {MASK}.")

@@ -1,0 +1,125 @@
+"""`truant issue`: show one issue, or triage several."""
+
+import getpass
+import os
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.utils import timezone
+
+from console import command
+from issues import ledger
+from issues.models import Action, Issue
+from issues.shapes import issue_json, issue_with_history_json
+from issues.transition import Refused, Triage
+from judge.durations import parse_duration
+from judge.times import iso, parse_time
+
+_VERBS = {
+    "resolve": (Action.RESOLVED, "say that you know about it; a later episode reopens it"),
+    "ignore": (Action.IGNORED, "never announce it again"),
+    "reopen": (Action.REOPENED, "make it open again"),
+    "snooze": (Action.SNOOZED, "keep it quiet for a while"),
+    "comment": (Action.COMMENTED, "add a note to its history"),
+}
+_MAX_NAME = 150
+
+
+class Command(command.Command):
+    help = "Shows an issue, or resolves, ignores, reopens, snoozes or comments on issues."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        show = verbs.add_parser("show", help="print it with its history")
+        show.add_argument("id", metavar="ID", type=int)
+        show.add_argument("--json", action="store_true")
+        for verb, (action, meaning) in _VERBS.items():
+            sub = verbs.add_parser(verb, help=meaning)
+            sub.add_argument("ids", metavar="ID", type=int, nargs="+")
+            sub.add_argument(
+                "--note", metavar="TEXT", default="", required=action == Action.COMMENTED
+            )
+            sub.add_argument("--by", metavar="NAME", help="who did it (default: your login name)")
+            sub.add_argument("--json", action="store_true", help="print the issues afterwards")
+            if action == Action.SNOOZED:
+                end = sub.add_mutually_exclusive_group(required=True)
+                end.add_argument("--for", metavar="DURATION", help="such as 4h")
+                end.add_argument("--until", metavar="TIME", help="with no offset, in TIME_ZONE")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        now = timezone.now()
+        if options["verb"] == "show":
+            self._show(options["id"], options["json"], now)
+        else:
+            self._triage(_VERBS[options["verb"]][0], options, now)
+
+    def _show(self, pk: int, as_json: bool, now: datetime) -> None:
+        issue = Issue.objects.select_related("service", "task").filter(pk=pk).first()
+        if issue is None:
+            raise CommandError(f"There is no issue {pk}.")
+        shape = issue_with_history_json(issue, now)
+        if as_json:
+            self.print_json(shape)
+            return
+        self.stdout.write(command.printable(f"Issue {pk}. {issue}"))
+        lines = {
+            "Service": issue.service,
+            "Status": _status(issue),
+            "Severity": issue.severity,
+            "Holds": "yes" if issue.holds else "no",
+            "Since": f"{shape['since']} (episode {issue.episode})",
+            "Expected": issue.account(now).expected,
+            "Seen": shape["summary"],
+            "Error": issue.details.get("error"),
+            "Runbook": issue.runbook,
+            "URL": issue.url,
+        }
+        for name, value in lines.items():
+            if value:
+                self.stdout.write(f"{name:<10}{command.printable(value)}")
+        self.stdout.write("")
+        self.print_table(["AT", "ACTION", "BY", "NOTE"], map(dict.values, shape["history"]))  # type: ignore[arg-type]
+
+    def _triage(self, action: Action, options: dict[str, Any], now: datetime) -> None:
+        by = command.printable(options["by"] or _login_name()).strip()
+        if not 0 < len(by) <= _MAX_NAME:
+            raise CommandError(f"--by takes a name of 1 to {_MAX_NAME} characters.")
+        episodes = dict.fromkeys(options["ids"])
+        try:
+            triage = Triage(action, by, options["note"], _snooze_end(options, now))
+            entries = ledger.triage(episodes, triage, now)
+        except (ValueError, Refused) as error:
+            raise CommandError(
+                f"{command.printable(error).rstrip('.')}. Nothing changed."
+            ) from None
+        issues = Issue.objects.select_related("service", "task").in_bulk(episodes)
+        if options["json"]:
+            self.print_json([issue_json(issues[pk], now) for pk in episodes])
+            return
+        done = {entry.issue_id: entry.action for entry in entries}
+        for pk in episodes:
+            state = f"{'is now' if done.get(pk) == action else 'was already'} {_status(issues[pk])}"
+            state = "has your comment" if action == Action.COMMENTED else state
+            self.stdout.write(command.printable(f"Issue {pk} ({issues[pk]}) {state}."))
+
+
+def _status(issue: Issue) -> str:
+    by = f" by {issue.resolved_by}" if issue.resolved_by else ""
+    until = f" until {iso(issue.snoozed_until)}" if issue.snoozed_until else ""
+    return issue.status + by + until
+
+
+def _snooze_end(options: dict[str, Any], now: datetime) -> datetime | None:
+    if options.get("for") is not None:
+        return now + timedelta(seconds=parse_duration(options["for"]))
+    if options.get("until") is not None:
+        return parse_time(options["until"], timezone.get_current_timezone())
+    return None
+
+
+def _login_name() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return "command line"

@@ -1,0 +1,48 @@
+"""`truant issues`: the ledger as a table or as JSON."""
+
+from typing import Any
+
+from django.core.management import CommandParser
+from django.utils import timezone
+
+from console import command
+from issues.blindness import blind_spots
+from issues.models import Issue, Status
+from issues.shapes import issue_json
+
+_COLUMNS = ("id", "status", "severity", "kind", "service", "environment", "task", "summary")
+_SPOTS_SHOWN = 5
+
+
+class Command(command.Command):
+    help = "Lists issues, the worst and oldest first."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--status", choices=[*Status.values, "all"], default="open", help="default: open"
+        )
+        parser.add_argument("--service", metavar="NAME", help="only this service's")
+        parser.add_argument("--environment", metavar="NAME", help="only this environment's")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        now, status = timezone.now(), options["status"]
+        wanted = {
+            "status": None if status == "all" else status,
+            "service__name": options["service"],
+            "service__environment": options["environment"],
+        }
+        issues = Issue.objects.filter(**{name: value for name, value in wanted.items() if value})
+        issues = issues.select_related("service", "task").order_by("rank", "since", "pk")
+        rows = [issue_json(issue, now) for issue in issues]
+        if options["json"]:
+            self.print_json(rows)
+            return
+        if rows:
+            headings = [name.upper() for name in _COLUMNS]
+            self.print_table(headings, ([row[name] or "-" for name in _COLUMNS] for row in rows))
+        else:
+            self.stdout.write("No issues." if status == "all" else f"No {status} issues.")
+        # An empty list must not read as "all is well" while Truant cannot look.
+        for spot in blind_spots(now, _SPOTS_SHOWN):
+            self.stderr.write(f"Truant is blind: {command.printable(spot.text)}")
