@@ -1,0 +1,338 @@
+"""Who is told and when, what each channel last heard, and the messages on their way."""
+
+import re
+import uuid
+from datetime import time
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils.timezone import now
+
+from catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, MAX_TASK_NAME, Severity
+from issues.models import Issue
+from judge.policy import matches
+from judge.schedules import ScheduleError, check_schedule, parse_zone
+from judge.verdicts import Kind
+from notifications import validators
+
+_PAGING_URL = re.compile(r"(pagerduty|splunk|victorops)://|https?://alert\.victorops\.com", re.I)
+
+
+def distinct_addresses(addresses: list[str]) -> list[str]:
+    return list({address.lower(): address for address in addresses}.values())
+
+
+class ChannelKind(models.TextChoices):
+    EMAIL = "email"
+    WEBHOOK = "webhook"
+    APPRISE = "apprise", "Apprise: Slack, Teams, PagerDuty and more"
+
+
+class Channel(models.Model):
+    SECRET_FIELDS = ("url", "secret", "headers")
+    """Never shown in a page, a log, an error or a list of changes."""
+    FIELDS_BY_KIND = {
+        "email": ("to",),
+        "webhook": ("url", "secret", "headers"),
+        "apprise": ("url",),
+    }
+    """The first is required."""
+
+    name = models.CharField(max_length=100, unique=True)
+    kind = models.CharField(max_length=8, choices=ChannelKind)
+    url = models.CharField("URL", max_length=4000, blank=True)
+    to = models.JSONField(default=list, blank=True, validators=[validators.validate_addresses])
+    secret = models.CharField(max_length=500, blank=True, help_text="Signs a webhook's body")
+    headers = models.JSONField(
+        default=dict, blank=True, validators=[validators.validate_webhook_headers]
+    )
+    notices = models.BooleanField(default=True, help_text="Tell it when Truant itself is impaired")
+    from_file = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if self.kind not in self.FIELDS_BY_KIND:
+            return
+        self.url = self.url.strip()
+        used = self.FIELDS_BY_KIND[self.kind]
+        errors = {
+            name: f"A channel of the kind {self.kind} does not use this."
+            for name in ("to", *self.SECRET_FIELDS)
+            if name not in used and getattr(self, name)
+        }
+        if not getattr(self, used[0]):
+            errors[used[0]] = f"A channel of the kind {self.kind} needs this."
+        elif problem := self._url_problem():
+            errors["url"] = problem
+        if errors:
+            raise ValidationError(errors)
+
+    def _url_problem(self) -> str:
+        try:
+            if self.kind == ChannelKind.WEBHOOK:
+                validators.validate_webhook_url(self.url)
+            elif self.kind == ChannelKind.APPRISE:
+                from notifications.transports.plugins import load_plugin
+
+                load_plugin(self.url)
+        except ValidationError as error:
+            return error.messages[0]
+        return ""
+
+    @property
+    def pages(self) -> bool:
+        """Whether it keeps incidents, and so is told per issue."""
+        return self.kind == ChannelKind.APPRISE and bool(_PAGING_URL.match(self.url))
+
+
+class Scoped(models.Model):
+    """Applies to the issues that fit all of its patterns."""
+
+    service = models.CharField(
+        max_length=MAX_SERVICE_NAME, blank=True, help_text="A name or a pattern; blank for all"
+    )
+    environment = models.CharField(
+        max_length=MAX_ENVIRONMENT_NAME, blank=True, help_text="A name or a pattern; blank for all"
+    )
+    task = models.CharField(
+        max_length=MAX_TASK_NAME, blank=True, help_text="A name or a pattern; blank for all"
+    )
+    from_file = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def covers(self, issue: Issue) -> bool:
+        pairs = (
+            (self.service, issue.service.name),
+            (self.environment, issue.service.environment),
+            (self.task, issue.task.name if issue.task else ""),
+        )
+        return all(
+            matches(pattern, name) if "*" in pattern else pattern in ("", name)
+            for pattern, name in pairs
+        )
+
+
+class Rule(Scoped):
+    name = models.CharField(max_length=100, unique=True)
+    channels = models.ManyToManyField(Channel, related_name="rules")
+    kind = models.CharField(
+        max_length=20, blank=True, choices=[(kind.value, kind.label) for kind in Kind]
+    )
+    min_severity = models.CharField(max_length=8, choices=Severity, default=Severity.INFO)
+    recoveries = models.BooleanField(default=True, help_text="Say when a problem is over")
+    cooldown = models.FloatField(
+        default=0,
+        validators=[validators.validate_span],
+        help_text="After it fires, further news waits this long",
+    )
+    remind_every = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[validators.validate_span],
+        help_text="Repeat what is still open; blank for never",
+    )
+    fired_at = models.FloatField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def covers(self, issue: Issue) -> bool:
+        return self.kind in ("", issue.kind) and super().covers(issue)
+
+
+class MaintenanceWindow(Scoped):
+    """Once, from `start` to `end`, or for `duration` from each due time of `schedule`."""
+
+    name = models.CharField(max_length=100, blank=True)
+    start = models.DateTimeField(null=True, blank=True, help_text="Blank for at once")
+    end = models.DateTimeField(null=True, blank=True)
+    schedule = models.CharField(max_length=500, blank=True, help_text="Cron: when it opens")
+    duration = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[validators.validate_span],
+        help_text="How long it stays open each time",
+    )
+    timezone = models.CharField(max_length=64, default="UTC", validators=[validators.validate_zone])
+    opened_by = models.CharField(max_length=200, blank=True, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"],
+                condition=~models.Q(name=""),
+                name="one_window_by_name",
+                violation_error_message="Another maintenance window has this name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or f"Maintenance of {self.service or 'every service'}"
+
+    def clean(self) -> None:
+        # A value that failed its own field's check is still here, unconverted.
+        if isinstance(self.start, str) or isinstance(self.end, str):
+            return
+        if self.start and self.end and self.end <= self.start:
+            raise ValidationError({"end": "The end must come after the start."})
+        if self.schedule:
+            self._clean_schedule()
+        elif self.duration:
+            raise ValidationError({"duration": "A duration goes with a schedule. Or give an end."})
+        elif not self.end:
+            raise ValidationError({"end": "Give an end, or a schedule and a duration."})
+
+    def _clean_schedule(self) -> None:
+        if not self.duration:
+            raise ValidationError({"duration": "Say how long the window stays open each time."})
+        try:
+            check_schedule(self.schedule, self.timezone, now=now().timestamp())
+        except ScheduleError as error:
+            if error.field != "timezone":
+                raise ValidationError({"schedule": str(error)}) from None
+
+
+class DigestSettings(models.Model):
+    """The one row that says when the digest is mailed, and to whom."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    at = models.TimeField(default=time(8), help_text="The local time of day")
+    timezone = models.CharField(
+        max_length=64,
+        blank=True,
+        validators=[validators.validate_zone],
+        help_text="Blank for the TIME_ZONE setting",
+    )
+    to = models.JSONField(default=list, blank=True, validators=[validators.validate_addresses])
+    from_file = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        verbose_name_plural = "digest settings"
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_digest_row")]
+
+    def __str__(self) -> str:
+        return "Digest settings"
+
+    @classmethod
+    def current(cls) -> "DigestSettings":
+        return cls.objects.first() or cls()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return parse_zone(self.timezone) if self.timezone else ZoneInfo(settings.TIME_ZONE)
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    SENT = "sent"
+    FAILED = "failed"
+
+
+class Delivery(models.Model):
+    """One message for one channel, or one date's digest for one recipient."""
+
+    uid = models.UUIDField(default=uuid.uuid4, editable=False, help_text="The same on each retry")
+    channel = models.ForeignKey(Channel, models.CASCADE, null=True, related_name="deliveries")
+    recipient = models.CharField(
+        max_length=validators.MAX_ADDRESS, blank=True, help_text="Blank for all of the channel's"
+    )
+    digest_date = models.DateField(null=True)
+    title = models.TextField()
+    message = models.JSONField()
+
+    state = models.CharField(max_length=8, choices=State, default=State.PENDING)
+    created_at = models.DateTimeField()
+    queued_at = models.DateTimeField(help_text="Retries end 24 hours after this")
+    next_attempt_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+    attempts = models.PositiveIntegerField(default=0)
+    shortened = models.BooleanField(default=False, help_text="Cut down to a title and a link")
+    error = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        indexes = [
+            models.Index(fields=["state", "channel", "recipient", "id"], name="delivery_queue"),
+            models.Index(fields=["state", "finished_at"], name="delivery_finished"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["digest_date", "recipient"], name="one_digest_a_day")
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Mention(models.Model):
+    """A delivery told of an issue."""
+
+    delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="mentions")
+    issue = models.ForeignKey(Issue, models.CASCADE, related_name="+")
+    action = models.CharField(max_length=10)
+
+    def __str__(self) -> str:
+        return f"{self.action} in delivery {self.delivery_id}"
+
+
+class Heard(models.Model):
+    """What a channel last heard of an issue, and what it is yet to hear. Times are Unix seconds."""
+
+    id = models.CharField(primary_key=True, max_length=40, help_text="channel:issue")
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
+    issue = models.ForeignKey(Issue, models.CASCADE, related_name="+")
+    told_at = models.FloatField(null=True)
+    problem = models.BooleanField(help_text="It last heard that the problem held")
+    current = models.BooleanField(help_text="Nothing has since ended that problem unannounced")
+    pending = models.CharField(max_length=16, blank=True, help_text="The news that is deferred")
+    deferred_by = models.CharField(max_length=300, blank=True)
+    due_at = models.FloatField(null=True, db_index=True, help_text="When to look at it again")
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class HeardFault(models.Model):
+    """A channel was told that Truant is impaired, and not yet that this is over."""
+
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
+    topic = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("channel", "topic", name="one_heard_fault")]
+
+    def __str__(self) -> str:
+        return self.topic
+
+
+class Flap(models.Model):
+    """An issue's latest spell of flapping, in Unix seconds."""
+
+    issue = models.OneToOneField(Issue, models.CASCADE, primary_key=True, related_name="+")
+    since = models.FloatField()
+    until = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"Issue {self.issue_id} flaps"
+
+
+class RoutingState(models.Model):
+    """The one row that tells whether rules or windows have changed since the last routing."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    plan = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.plan

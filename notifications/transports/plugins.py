@@ -1,0 +1,34 @@
+"""Turns an Apprise URL into a plugin that is safe to send with, or says why it cannot."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+# These act on the machine that Truant runs on, and tell nobody.
+_LOCAL = frozenset(
+    {"blink1", "dbus", "gio", "glib", "gnome", "kde", "macosx", "qt", "syslog", "windows"}
+)
+_TIMEOUT = 10.0
+
+
+def load_plugin(url: str) -> Any:
+    import apprise
+
+    scheme = url.partition("://")[0].lower()
+    if scheme in _LOCAL:
+        raise ValidationError(f"{scheme}:// acts on Truant's own machine. Use a network service.")
+    asset = apprise.AppriseAsset(
+        app_id="Truant", app_desc="Truant", app_url="", image_url_mask="", image_url_logo=""
+    )
+    plugin: Any = apprise.Apprise.instantiate(url, asset=asset) if url.isprintable() else None
+    if plugin is None or not plugin.enabled:
+        raise ValidationError(
+            "Apprise cannot use this URL: its scheme is unknown, a part of it is missing or "
+            "wrong, or its service needs a library that is not installed. For a plain http or "
+            "https address, use the kind webhook."
+        )
+    # An optional plugin reports a failure as a success, and retrying is Truant's job.
+    plugin.optional, plugin.retry, plugin.redirects = False, 0, False
+    plugin.socket_connect_timeout = max(plugin.socket_connect_timeout, _TIMEOUT)
+    plugin.socket_read_timeout = max(plugin.socket_read_timeout, _TIMEOUT)
+    return plugin

@@ -1,0 +1,65 @@
+"""What the fields of a channel, a rule and the digest may hold. No message repeats a secret."""
+
+import re
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from judge.durations import LONGEST
+from judge.schedules import ScheduleError, parse_zone
+
+MAX_ADDRESSES = 100
+MAX_ADDRESS = 254
+
+
+def validate_addresses(addresses: object) -> None:
+    if not isinstance(addresses, list) or not all(isinstance(one, str) for one in addresses):
+        raise ValidationError('Write a list of addresses, such as ["ops@example.com"].')
+    if len(addresses) > MAX_ADDRESSES:
+        raise ValidationError(f"List at most {MAX_ADDRESSES} addresses; use a mailing list.")
+    for address in addresses:
+        try:
+            validate_email(address)
+            usable = len(address) <= MAX_ADDRESS and address.isprintable()
+        except ValidationError:
+            usable = False
+        if not usable:
+            raise ValidationError(f"{address[:80]!r} is not an address such as ops@example.com.")
+
+
+def validate_webhook_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna")
+        usable = parts.scheme in ("http", "https") and host and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url or not url.isprintable():
+        raise ValidationError(
+            "A webhook needs an http or https URL. For one such as slack://…, use the kind apprise."
+        )
+
+
+def validate_webhook_headers(headers: object) -> None:
+    if not isinstance(headers, dict):
+        raise ValidationError("Headers are pairs of a name and a value.")
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise ValidationError("A header's name holds only letters, digits and hyphens.")
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise ValidationError(f"Truant sets {name} itself.")
+        if not isinstance(value, str) or not re.fullmatch(r"[!-~][ -~]*", value):
+            raise ValidationError(f"The value of {name} must be one line of plain ASCII text.")
+
+
+def validate_zone(name: str) -> None:
+    try:
+        parse_zone(name)
+    except ScheduleError as error:
+        raise ValidationError(str(error)) from None
+
+
+def validate_span(seconds: float) -> None:
+    if not 0 <= seconds <= LONGEST:
+        raise ValidationError("A duration is from 0s to 3650d.")
