@@ -1,0 +1,56 @@
+"""Maintenance windows: opening one now, and finding which are open."""
+
+from datetime import datetime, timedelta
+
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+
+from judge.durations import LONGEST
+from judge.schedules import parse_schedule
+from notifications.models import MaintenanceWindow
+
+
+def open_window(
+    service: str, seconds: float, now: datetime, environment: str = "", task: str = "", by: str = ""
+) -> MaintenanceWindow:
+    """Defer announcements from now on. Raises ValidationError, with a message for the caller."""
+    if not service.strip():
+        raise ValidationError("Name a service, or * for all of them.")
+    if not 0 < seconds <= LONGEST:
+        raise ValidationError("A maintenance window lasts longer than 0s and at most 3650d.")
+    if not (service + environment + task).isprintable():
+        raise ValidationError("A name or a pattern holds a character that is not text.")
+    window = MaintenanceWindow(
+        service=service.strip(),
+        environment=environment.strip(),
+        task=task.strip(),
+        start=now,
+        end=now + timedelta(seconds=seconds),
+        opened_by=by[:200],
+    )
+    window.full_clean()
+    window.save()
+    return window
+
+
+def end_windows(service: str, now: datetime, environment: str = "", task: str = "") -> int:
+    """End what `open_window` opened for exactly this scope. Returns how many there were."""
+    scope = {"service": service.strip(), "environment": environment.strip(), "task": task.strip()}
+    opened = MaintenanceWindow.objects.filter(name="", schedule="", from_file=False, **scope)
+    return opened.filter(start__lte=now, end__gt=now).update(end=now)
+
+
+def unfinished_windows(now: datetime) -> QuerySet[MaintenanceWindow]:
+    return MaintenanceWindow.objects.filter(Q(end=None) | Q(end__gt=now))
+
+
+def open_until(window: MaintenanceWindow, now: datetime) -> float | None:
+    """When the window closes, in Unix seconds, if it is open now."""
+    if window.start and now < window.start:
+        return None
+    ends = [window.end.timestamp()] if window.end else []
+    if window.schedule:
+        opened = parse_schedule(window.schedule, window.timezone).latest_at(now.timestamp())
+        ends.append((opened or 0) + (window.duration or 0))
+    end = min(ends, default=0)
+    return end if end > now.timestamp() else None
