@@ -1,5 +1,7 @@
 """The URLs that programs call: the API, health checks and metrics."""
 
-from django.urls import URLPattern, URLResolver
+from django.urls import include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+urlpatterns = [
+    path("api/v1/", include("dashboard.api.urls")),
+]

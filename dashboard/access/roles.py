@@ -1,0 +1,51 @@
+"""The viewer, responder and admin roles, as Django groups."""
+
+from typing import Any
+
+from django.apps import apps as installed
+from django.apps.registry import Apps
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission, User
+from django.db.models import Q, QuerySet
+
+VIEWER, RESPONDER, ADMIN = "viewer", "responder", "admin"
+RESPOND = "issues.change_issue"
+"""The permission to triage, to retire and to open maintenance windows."""
+
+
+def create_roles(apps: Apps = installed, **kwargs: Any) -> None:
+    """Runs after every `migrate`, so that admins gain the permissions of new models."""
+    try:
+        apps.get_model("auth", "Group")
+    except LookupError:
+        return  # Only some apps were migrated.
+    # Django makes an app's permissions in that app's turn, which may come after this one.
+    for config in installed.get_app_configs():
+        create_permissions(config, verbosity=0, apps=apps)
+    app, codename = RESPOND.split(".")
+    granted = {
+        VIEWER: Permission.objects.none(),
+        RESPONDER: Permission.objects.filter(content_type__app_label=app, codename=codename),
+        ADMIN: Permission.objects.all(),
+    }
+    for name, permissions in granted.items():
+        Group.objects.get_or_create(name=name)[0].permissions.add(*permissions)
+
+
+def follow_membership(
+    instance: User | Group, action: str, pk_set: set[int] | None, **kwargs: Any
+) -> None:
+    if not action.startswith("post_"):
+        return
+    if isinstance(instance, User):
+        update_staff(User.objects.filter(pk=instance.pk))
+        instance.refresh_from_db(fields=["is_staff"])
+    else:
+        update_staff(User.objects.all() if pk_set is None else User.objects.filter(pk__in=pk_set))
+
+
+def update_staff(users: QuerySet[User]) -> None:
+    """Django's admin lets in those marked as staff: here, admins and superusers."""
+    admins = User.objects.filter(Q(is_superuser=True) | Q(groups__name=ADMIN))
+    users.filter(pk__in=admins).update(is_staff=True)
+    users.exclude(pk__in=admins).update(is_staff=False)

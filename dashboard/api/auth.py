@@ -1,0 +1,24 @@
+"""Who is calling the API, and whether they may change things."""
+
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from ninja.errors import HttpError
+from ninja.security import HttpBearer
+
+from dashboard.access.bearer import bearer
+from dashboard.access.roles import RESPOND
+
+
+class Token(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if user := bearer(request):
+            request.user = user
+        return user
+
+
+class ResponderToken(Token):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        user = super().authenticate(request, token)
+        if user and not user.has_perm(RESPOND):
+            raise HttpError(403, f"{user} may only read. This needs the responder or admin role.")
+        return user

@@ -1,0 +1,146 @@
+"""Listing issues and triaging them."""
+
+from datetime import datetime, timedelta
+from typing import Any, Literal, Self
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from ninja import Query, Router
+from ninja.errors import HttpError
+from pydantic import Field, model_validator
+
+from catalog.models import Severity
+from dashboard.api.auth import ResponderToken
+from dashboard.api.paging import SERVICE_PATHS, Page, ServiceListing, page
+from dashboard.api.values import Duration, Moment, Name, Shape, Text
+from issues import ledger
+from issues.models import Action, Issue, Status
+from issues.shapes import issue_json, issue_with_history_json
+from issues.transition import Refused, Triage
+from judge.verdicts import Kind
+
+router = Router(tags=["issues"])
+_ISSUES = Issue.objects.select_related("service", "task")
+_PATHS = SERVICE_PATHS | {
+    "task": "task__name",
+    "kind": "kind",
+    "severity": "severity",
+    "holds": "holds",
+}
+
+
+class IssueShape(Shape):
+    id: int
+    fingerprint: str
+    kind: Kind
+    service: str
+    environment: str
+    task: str | None
+    """Null for a service's own issues."""
+    status: Status
+    severity: Severity
+    holds: bool
+    """The last verdict that was not unknown."""
+    episode: int
+    since: datetime
+    summary: str
+    details: dict[str, Any]
+    resolved_by: str | None
+    snoozed_until: datetime | None
+    runbook: str | None
+    url: str
+
+
+class Entry(Shape):
+    at: datetime
+    action: Action
+    by: str
+    note: str
+
+
+class IssueWithHistory(IssueShape):
+    history: list[Entry]
+
+
+class IssueListing(ServiceListing):
+    status: Literal["open", "snoozed", "ignored", "resolved", "all"] = "open"
+    task: Name = ""
+    kind: Kind | None = None
+    severity: Severity | None = None
+    holds: bool | None = None
+
+
+class Decision(Shape):
+    note: Text | None = None
+    episode: int | None = Field(None, ge=1, lt=2**31)
+    """The episode that you saw. If the problem has happened again since, the answer is 409."""
+
+
+class Snooze(Decision):
+    until: Moment | None = None
+    duration: Duration | None = Field(None, alias="for")
+
+    @model_validator(mode="after")
+    def _has_one_end(self) -> Self:
+        if (self.until is None) == (self.duration is None):
+            raise ValueError('give either "for", such as "4h", or "until", a time')
+        return self
+
+
+@router.get("", response=Page[IssueShape])
+def list_issues(request: HttpRequest, query: Query[IssueListing]) -> HttpResponse:
+    """The worst and oldest first; with `status=all`, in order of id."""
+    issues = _ISSUES.filter(**query.lookups(_PATHS)).order_by("id")
+    if query.status != "all":
+        issues = issues.filter(status=query.status).order_by("rank", "since", "id")
+    now = timezone.now()
+    return page([issue_json(issue, now) for issue in issues[query.window]], issues.count())
+
+
+@router.get("/{int:id}", response=IssueWithHistory)
+def get_issue(request: HttpRequest, id: int) -> dict[str, Any]:
+    return issue_with_history_json(_find(id), timezone.now())
+
+
+def _add_action(verb: str, action: Action) -> None:
+    @router.post(
+        f"/{{int:id}}/{verb}",
+        response=IssueWithHistory,
+        auth=ResponderToken(),
+        operation_id=f"{verb}_issue",
+        url_name=f"{verb}_issue",
+        summary=verb.title(),
+    )
+    def act(request: HttpRequest, id: int, body: Decision = Decision()) -> dict[str, Any]:  # noqa: B008
+        return _triage(request, id, action, body)
+
+
+_add_action("resolve", Action.RESOLVED)
+_add_action("ignore", Action.IGNORED)
+_add_action("reopen", Action.REOPENED)
+_add_action("comment", Action.COMMENTED)
+
+
+@router.post("/{int:id}/snooze", response=IssueWithHistory, auth=ResponderToken())
+def snooze_issue(request: HttpRequest, id: int, body: Snooze) -> dict[str, Any]:
+    until = body.until or timezone.now() + timedelta(seconds=body.duration or 0)
+    return _triage(request, id, Action.SNOOZED, body, until)
+
+
+def _find(pk: int) -> Issue:
+    if issue := _ISSUES.filter(pk=pk).first():
+        return issue
+    raise HttpError(404, f"There is no issue {pk}.")
+
+
+def _triage(
+    request: HttpRequest, pk: int, action: Action, body: Decision, until: datetime | None = None
+) -> dict[str, Any]:
+    now = timezone.now()
+    triage = Triage(action, request.user.get_username(), body.note or "", until)
+    try:
+        ledger.triage({pk: body.episode}, triage, now)
+    except Refused as refusal:
+        replaced = body.episode not in (_find(pk).episode, None)
+        raise HttpError(409 if replaced else 422, str(refusal)) from refusal
+    return issue_with_history_json(_find(pk), now)

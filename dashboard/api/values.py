@@ -1,0 +1,44 @@
+"""The values that the API takes, each refused with its cause before it reaches the database."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from django.utils import timezone
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+)
+
+from catalog.models import MAX_TASK_NAME
+from judge.durations import parse_duration
+from judge.times import parse_time
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character")
+    return text
+
+
+def _moment(value: Any) -> datetime:
+    return parse_time(str(value), timezone.get_default_timezone())
+
+
+Text = Annotated[str, AfterValidator(_without_nul)]
+Name = Annotated[str, Field(max_length=MAX_TASK_NAME), AfterValidator(_without_nul)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["15m", 900]}),
+]
+
+
+class Shape(BaseModel):
+    """A JSON object with these fields and no others, so that a misspelt one is never ignored."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
