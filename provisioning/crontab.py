@@ -25,7 +25,7 @@ PLAIN_COMMAND = re.compile(rf"/[\w./+-]+(?:[ \t]+{PLAIN_WORD})*[ \t]*", re.ASCII
 WRAPPED = re.compile(r"""(?:^|[\s/;&|('"])truant-run['"]?[ \t]""")
 SCRIPT = re.compile(r"[\w./~${}-]*(?:\.(?:sh|py|php|rb|pl|js|mjs|jar)|\bartisan)")
 POSIX_SHELLS = {"sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "jailshell"}
-ACCOUNTS = {"root", "www-data", "nobody", "apache", "ubuntu", "ec2-user", "deploy"}
+ACCOUNTS = {"root", "www-data", "nobody", "apache", "ubuntu", "ec2-user"}
 # Words that lead up to a job's real program.
 PREAMBLE = {"cd", "test", "[", "[[", "sleep", "export", "source", ".", "command", "umask", "set"}
 LAUNCHERS = {
@@ -118,11 +118,14 @@ def _names_users(lines: list[str]) -> bool:
 
 
 def _is_known_program(word: str) -> bool:
-    return word in PREAMBLE | LAUNCHERS | COMMON_PROGRAMS or bool(INTERPRETER.fullmatch(word))
+    known = {"truant-run", *PREAMBLE, *LAUNCHERS, *COMMON_PROGRAMS}
+    return word in known or bool(INTERPRETER.fullmatch(word))
 
 
 def _read_job(line: str, number: int, system: bool) -> _Job:
     job = JOB.fullmatch(line)
+    if "\xa0" in (job["schedule"] if job else line):
+        raise CrontabError(f"Line {number} has a no-break space. Cron needs a plain one.")
     if not job:
         raise CrontabError(
             f"Line {number} is not a comment, a NAME=value setting or a job. A job is five time "
@@ -140,7 +143,8 @@ def _read_job(line: str, number: int, system: bool) -> _Job:
     start += len(_matched(CRON_OPTIONS, line[start:]))
     command = _matched(BEFORE_INPUT, line[start:])
     schedule = " ".join(job["schedule"].split())
-    return _Job(line[:start], schedule, command, line[start + len(command) :])
+    typed = line[start + len(command) :]
+    return _Job(line[:start], schedule, re.sub(r"(?<![\\ \t])[ \t]+$", "", command), typed)
 
 
 def _wrap(
@@ -196,6 +200,8 @@ def _variable_remarks(name: str, value: str) -> list[str]:
             f"the schedules below are declared in {value}. The cron of Debian and Ubuntu ignores "
             "CRON_TZ: for those hosts, import again with --ignore-cron-tz."
         ]
+    if name == "PYTHONHOME":
+        return ["truant-run is a Python program, so check that it starts with this PYTHONHOME."]
     if name == "HOME":
         return [f"truant-run will look for .config/truant/client.conf under {value}."]
     return []

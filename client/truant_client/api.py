@@ -33,6 +33,9 @@ _current: ContextVar[Run | None] = ContextVar("truant_run", default=None)
 class Run:
     """One attempt at a run, as a context manager or a decorator. Reporting never raises."""
 
+    _next_progress: float
+    _skip: dict[str, object] | None
+
     def __init__(
         self,
         task: str,
@@ -108,7 +111,7 @@ class Run:
         self._environment = self._fields["environment"] or settings.environment
         self._items: dict[str, int] = {}
         self._usage: dict[str, float] = {}
-        self._skip: dict[str, object] | None = None
+        self._skip = None
         self._next_progress = 0.0
         self._pid = os.getpid()
         self._queries = QueryCount()
@@ -126,7 +129,7 @@ class Run:
             **self._items,
             "db_queries": self._queries.stop(),
             "usage": {"cpu_seconds": cpu_seconds, **self._usage},
-            "meta": self._meta and dict(self._meta),
+            "meta": dict(self._meta) if isinstance(self._meta, Mapping) else self._meta,
         }
         if error is not None and not _is_clean_exit(error):
             final = self._final if final is None else final

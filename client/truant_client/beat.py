@@ -95,8 +95,8 @@ class BeatWatch:
 
 def _timing(schedule: Any) -> dict[str, Any]:
     """An entry's schedule as event fields. Solar, one-off and custom schedules have none."""
+    entry = schedule  # stays untyped past the checks, as the stubs lack these attributes
     if isinstance(schedule, schedules.crontab):
-        entry: Any = schedule
         text = " ".join(
             [
                 _field(entry.minute, range(60)),
@@ -108,7 +108,7 @@ def _timing(schedule: Any) -> dict[str, Any]:
         )
         return declaration(text, _zone_name(entry.tz), "celery", None)
     if type(schedule) is schedules.schedule:
-        return {"every": max(1, schedule.run_every.total_seconds())}
+        return {"every": max(1, entry.run_every.total_seconds())}
     return {}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -59,9 +60,11 @@ class _Hooks:
         # A stack for each id, since an eager retry runs inside the attempt before it.
         self._running: dict[str, list[Run]] = {}
         self._received: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._main_pid: int | None = None
 
     def received(self, request: Any, **_: object) -> None:
         self._received[request.id] = request
+        self._main_pid = os.getpid()
 
     def starting(self, task: Any, task_id: str, **_: object) -> None:
         if self._watches(task):
@@ -75,6 +78,8 @@ class _Hooks:
         run = self._running[task_id].pop()
         if not self._running[task_id]:
             del self._running[task_id]
+        if state is None and os.getpid() != self._main_pid:
+            return  # this child is being ended, and the main process knows why
         if state == states.SUCCESS:
             run.finish()
         elif state == states.IGNORED:

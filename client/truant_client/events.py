@@ -7,7 +7,7 @@ import time
 from _json import encode_basestring_ascii  # json would load re
 
 from truant_client.warning import warn
-from truant_client.zone import host_zone
+from truant_client.zone import zone_name
 
 TEXT_LIMIT = 10_000
 DECLARATION = ("schedule", "timezone", "dialect", "every")
@@ -38,7 +38,7 @@ def declaration(
         if every is not None:
             declared["every"] = seconds(every)
         if schedule is not None:
-            declared.update(schedule=schedule, timezone=timezone or host_zone(), dialect=dialect)
+            declared.update(schedule=schedule, timezone=zone_name(timezone), dialect=dialect)
     except ValueError as error:
         warn(f"the schedule is not declared: {error}")
         return {}

@@ -6,15 +6,17 @@ import _thread  # threading is slow to import
 import atexit
 import os
 
+from truant_client import state
 from truant_client.delivery import Delivery
 from truant_client.events import encode
 from truant_client.settings import NOT_SET, Settings
 from truant_client.spool import Entry, Spool
-from truant_client.transport import TIMEOUT, without_key
+from truant_client.transport import TIMEOUT, Answer, without_key
 from truant_client.warning import warn
 
 RETRY_EVERY = 15.0
 MAX_QUEUED = 1000
+TRIM_EVERY = 20
 
 _outboxes: dict[tuple[str, str, str], Outbox] = {}
 
@@ -31,6 +33,7 @@ class Outbox:
         self._has_thread = False
         self._busy = False
         self._slow = False
+        self._until_trim = 0
 
     def send(self, event: dict[str, object]) -> None:
         """Never raises and never waits for the network."""
@@ -100,7 +103,7 @@ class Outbox:
         if failure:
             self._give_up(entries)
         else:
-            failure = Delivery(self._settings, self._spool.waiting()).failure
+            failure = self._drain()
         if not failure:
             self._slow = False
         elif failure.misconfigured or os.isatty(2):
@@ -108,12 +111,28 @@ class Outbox:
             warn(f"reports are kept for later; check TRUANT_URL and TRUANT_KEY: {failure.reason}")
         return not failure
 
+    def _drain(self) -> Answer | None:
+        if self._spool.is_empty():
+            return None
+        # One job at a time, or after an outage each would send the whole backlog.
+        turn = state.lock(f"{state.folder(self._settings)}/drain.lock")
+        if turn is None:
+            return None
+        try:
+            return Delivery(self._settings, self._spool.waiting()).failure
+        finally:
+            os.close(turn)
+
     def _give_up(self, entries: list[Entry]) -> None:
         for entry in entries:
             entry.release()
             if not entry.path:
                 warn(f"a report could be neither sent nor spooled: {self._spool.problem}")
-        self._spool.trim()
+        # A trim lists the whole spool, which is too slow for every event of a busy worker.
+        self._until_trim -= len(entries)
+        if self._until_trim <= 0:
+            self._until_trim = TRIM_EVERY
+            self._spool.trim()
 
 
 def outbox(settings: Settings) -> Outbox:

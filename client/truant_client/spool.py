@@ -59,6 +59,9 @@ class Spool:
             entry.path, self.problem = None, str(error)
         return entry
 
+    def is_empty(self) -> bool:
+        return not self._paths()
+
     def waiting(self, *, everything: bool = False) -> list[Entry]:
         """The events that no live job is sending, oldest first."""
         abandoned = f"{time.time_ns() - ABANDONED_AFTER * 10**9:020}"

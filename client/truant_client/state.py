@@ -31,13 +31,13 @@ def folder(settings: Settings) -> str:
 
 
 def lock(path: str) -> int | None:
-    """Take a lock that ends when its descriptor closes, or return None if another holds it."""
+    """Take a lock that no child inherits, until its descriptor closes. None if another has it."""
     import fcntl
 
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
         os.close(descriptor)
         return None
     return descriptor

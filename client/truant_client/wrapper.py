@@ -13,7 +13,7 @@ from truant_client.process import Outcome, Supervisor, program
 from truant_client.settings import NOT_SET, Settings
 from truant_client.spool import Spool
 from truant_client.warning import warn
-from truant_client.zone import due_time, system_zone
+from truant_client.zone import due_time
 
 
 def main() -> int:
@@ -44,12 +44,6 @@ def _identity(options: Options, settings: Settings) -> dict[str, object]:
     """The fields that every event of this run carries."""
     value = options.values.get
     schedule, zone = value("schedule"), value("timezone")
-    if zone == "system":
-        try:
-            zone = system_zone()
-        except ValueError as error:
-            warn(f"the schedule is not declared: {error}")
-            schedule = zone = None
     default_name = f"{program(options.command)}-{state.digest(*options.command, size=4)}"
     identity = {
         "run_id": new_run_id(),

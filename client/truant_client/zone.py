@@ -9,15 +9,15 @@ LOCALTIME = "/etc/localtime"
 ZONE_NAME_FILE = "/etc/timezone"
 
 
-def host_zone() -> str:
-    """The zone of this process: TZ if that is set, or else the system's."""
-    name = os.environ.get("TZ", "").lstrip(":")
-    if not name or name == LOCALTIME:
-        return system_zone()
+def zone_name(given: object) -> str:
+    """The zone given, else TZ, else the system's. "system" skips TZ."""
+    name = str(given or os.environ.get("TZ", "")).lstrip(":")
+    if name in ("", "system", LOCALTIME):
+        return _system_zone()
     return "UTC" if name == "UTC0" else _zone_at(name)
 
 
-def system_zone() -> str:
+def _system_zone() -> str:
     if os.path.islink(LOCALTIME) and "zoneinfo/" in (target := os.readlink(LOCALTIME)):
         return _zone_at(target)
     try:
@@ -49,7 +49,7 @@ def due_time(when: object, schedule: str | None, zone: str | None) -> float:
         moment = moment.replace(**_first_time_of_day(schedule or ""))  # type: ignore[arg-type]
     if zone and moment.tzinfo is None:
         try:
-            moment = moment.replace(tzinfo=ZoneInfo(zone))
+            moment = moment.replace(tzinfo=ZoneInfo(zone_name(zone)))
         except (KeyError, OSError):
             raise ValueError(f"{zone!r} is not a time zone known to this host") from None
     return moment.timestamp()

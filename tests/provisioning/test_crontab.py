@@ -52,6 +52,7 @@ def as_cron_would(line, folder, environment, *, debian):
         ("/bin/sh", "echo \"it's\" 'a \"b\"' \\' `echo $GREETING` ~ *  # don't mind me"),
         ("/bin/sh", "printf '\\%s\\n' 'a\\\\b' \\\\\\\\ ; cat - \\\\%in"),
         ("/bin/sh", "echo ends in a backslash \\"),
+        ("/bin/sh", "echo ends in an escaped space\\   "),
         ("/bin/sh", "echo $(date +%F)"),
         ("/bin/sh", "A=1 env | grep -v -e ^_= -e ^SHLVL= | sort"),
         ("/bin/sh", "printf é | wc -m"),
@@ -128,6 +129,7 @@ def test_importing_twice_changes_nothing_more():
         USER_CRONTAB.replace("\n", "\r\n"),
         USER_CRONTAB.replace("\n", "\r"),
         USER_CRONTAB.rstrip("\n"),
+        USER_CRONTAB.replace("2>&1", "2>&1 \t"),
     ],
 )
 def test_how_the_file_was_saved_does_not_matter(saved):
@@ -188,6 +190,7 @@ def test_what_cannot_be_fully_monitored_is_pointed_out(text, note, jobs):
         ("# fine\n* * * * /bin/job", {}, "Line 2 is not"),
         ("0 0 2 * * * /bin/job", {}, "Line 1 is not"),
         ("@daily /bin/job \\\n  --more", {}, "Line 2 is not"),
+        ("0\xa02 * * * /bin/job", {}, "no-break space"),
         ("@daily backup /srv", {}, "--system"),
         ("@daily root /bin/a\n@daily /bin/b", {}, "--system"),
         ("@daily /bin/job now", {"system": True}, "needs a user"),
