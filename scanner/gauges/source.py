@@ -1,5 +1,253 @@
-from scanner.source import Reading, Scope
+"""The gauge source: a snapshot of every store, then history for the few tasks that need it."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from math import isnan
+
+from issues.blindness import Spot
+from judge.facts import ServiceKey, TaskKey
+from scanner import models
+from scanner.fetch import StoreError
+from scanner.gauges.evidence import run_has_ended
+from scanner.gauges.memory import Count, ServiceMemory, Shelf, TaskMemory
+from scanner.gauges.probes import Prober
+from scanner.gauges.prometheus import PrometheusGauges
+from scanner.gauges.series import (
+    DUE,
+    FAILED,
+    FAILURES,
+    LISTED,
+    RUNNING,
+    SKIPPED,
+    STALENESS,
+    STARTED,
+    TICK,
+    Gauges,
+    GaugeStore,
+    Snapshot,
+)
+from scanner.gauges.services import ServiceView, find_comebacks, view_services
+from scanner.gauges.tasks import TaskView, facts_of_absent, facts_of_unread
+from scanner.models import Connection
+from scanner.source import Reading, Scope, can_be_stored
+from scanner.stores import read_each, spot_for
+from store.leases import Holder
+
+logger = logging.getLogger(__name__)
+
+
+def open_store(connection: Connection, now: float) -> GaugeStore:
+    return PrometheusGauges(connection, now)
 
 
 def read_gauges(scope: Scope) -> Reading:
-    return Reading("gauges")
+    connections = Connection.objects.filter(profile=Connection.Profile.GAUGES)
+    stores = [open_store(connection, scope.now) for connection in connections]
+    snapshots, errors = read_each(stores, lambda s: s.snapshot(scope.policy.defaults.window))
+    unnamed = [spot for store, seen in snapshots.items() for spot in _drop_unstorable(store, seen)]
+    services = Shelf(models.ServiceMemory, ServiceMemory, scope.service_keys)
+    tasks = Shelf(models.TaskMemory, TaskMemory, scope.task_keys)
+    while True:
+        look = _Look(scope, snapshots, services.load(), tasks.load())
+        try:
+            reading = look.read([error.connection for error in errors])
+            break
+        except StoreError as error:
+            # Nothing that the store said may count, so start again without it.
+            errors.append(error)
+            snapshots = {s: v for s, v in snapshots.items() if s.connection != error.connection}
+
+    def remember(holder: Holder) -> None:
+        tasks.save(look.task_memories, holder)
+        services.save(look.service_memories, holder)
+        if stores:
+            with holder.transaction():
+                answering = [store.connection.pk for store in snapshots]
+                connections.filter(pk__in=answering).update(answered=scope.now)
+                connections.exclude(pk__in=answering).update(answered=None)
+
+    reading.blind += [*map(spot_for, errors), *unnamed]
+    reading.queries = sum(store.queries for store in stores)
+    reading.remember = remember
+    return reading
+
+
+def _drop_unstorable(store: GaugeStore, snapshot: Snapshot) -> list[Spot]:
+    tasks = [key for key in snapshot.tasks if not can_be_stored(*key[:3])]
+    services = [key for key in snapshot.services if not can_be_stored(*key)]
+    for task in tasks:
+        del snapshot.tasks[task]
+    for service in services:
+        del snapshot.services[service]
+    if not (tasks or services):
+        return []
+    example = "/".join((tasks or services)[0][:3])[:60]
+    text = (
+        f"Connection {store.connection.name} has names that are too long or are not text, "
+        f"such as {example!r}. Those are not watched."
+    )
+    return [Spot(f"names:{store.connection.pk}", text)]
+
+
+class _Look:
+    """One attempt to turn snapshots into facts. It changes the memories that it is given."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        snapshots: Mapping[GaugeStore, Snapshot],
+        service_memories: dict[ServiceKey, ServiceMemory],
+        task_memories: dict[TaskKey, TaskMemory],
+    ) -> None:
+        self.service_memories = service_memories
+        self.task_memories = task_memories
+        self._scope = scope
+        self._snapshots = snapshots
+        self._prober = Prober(snapshots, scope.now)
+        self._reading = Reading("gauges")
+        self._tasks: dict[TaskKey, TaskView] = {}
+
+    def read(self, down: list[Connection]) -> Reading:
+        scope, reading = self._scope, self._reading
+        services = view_services(self.service_memories, self._snapshots, down, scope)
+        find_comebacks(services, self._prober, scope)
+        self._view_tasks(services)
+        self._recall_dropped_hosts()
+        self._read_history()
+        for key, view in self._tasks.items():
+            reading.tasks[key] = view.facts()
+        self._account_for_absent(services)
+        for service, seen in services.items():
+            reading.services[service] = seen.facts(scope.now)
+        reading.blind = _listing_nothing(services)
+        return reading
+
+    def _view_tasks(self, services: Mapping[tuple[str, str], ServiceView]) -> None:
+        for key, gauges in _merged(self._snapshots.values()).items():
+            service = services.get(key[:2])
+            if service is None or not service.present:
+                continue
+            memory = self.task_memories.get(key)
+            seen_until = memory and (memory.absent_since or service.seen_until)
+            memory = memory or self.task_memories.setdefault(key, TaskMemory())
+            policy = self._scope.policy_for(key)
+            view = self._tasks[key] = TaskView(
+                gauges, memory, service, policy, seen_until, memory.last_start, memory.running_since
+            )
+            view.remember_runs(gauges)
+            view.suspect()
+            service.lists_tasks = service.lists_tasks or view.listed
+
+    def _recall_dropped_hosts(self) -> None:
+        """A host that is gone may have run a task while Truant was not looking."""
+        wanted = {}
+        for key, view in self._tasks.items():
+            memory, seen_until = view.memory, view.seen_until or 0
+            if (
+                view.service.as_of - seen_until > STALENESS
+                or memory.failures.unread_since is not None
+                or (memory.unfilled_since and view.due_times_since())
+            ) and view.policy.enabled:
+                since = min(seen_until, memory.unfilled_since or seen_until)
+                known = min(memory.last_start, memory.last_success)
+                wanted[key] = view.within_lookback(max(since, known) - 60)
+        for key, found in self._prober.latest(_cheapest_first(wanted)):
+            del wanted[key]
+            for gauges in found:
+                self._tasks[key].remember_runs(gauges)
+            self._tasks[key].suspect()
+        for key in wanted:
+            view = self._tasks.pop(key)
+            self._reading.tasks[key] = facts_of_unread(view.service)
+            if view.seen_until is None:
+                del self.task_memories[key]
+
+    def _read_history(self) -> None:
+        tasks = {key: view for key, view in self._tasks.items() if view.policy.enabled}
+        late = {k: since for k, v in tasks.items() if (since := v.due_times_since()) is not None}
+        for key, traces in self._prober.traces([DUE, LISTED], _cheapest_first(late)):
+            self._guarded(key, tasks[key].settle_due_times, traces)
+
+        vanished = {
+            key: view.service.as_of - view.policy.thresholds.window
+            for key, view in tasks.items()
+            if view.end_in_doubt and RUNNING in view.gauges and not view.service.out_of_sight
+        }
+        for key, traces in self._prober.traces([RUNNING], vanished):
+            if run_has_ended(tasks[key].running_before, traces):
+                tasks[key].end_run()
+
+        self._count(tasks, FAILURES, lambda memory: memory.failures)
+        skippable = {k: v for k, v in tasks.items() if "skip_threshold" in v.policy.explicit}
+        for view in skippable.values():
+            view.follow_skips()
+        self._count(skippable, [SKIPPED], lambda memory: memory.skips)
+
+    def _count(
+        self,
+        tasks: Mapping[TaskKey, TaskView],
+        names: Iterable[str],
+        count_of: Callable[[TaskMemory], Count | None],
+    ) -> None:
+        counts, order = {}, []
+        for key, view in tasks.items():
+            if (count := count_of(view.memory)) and count.unread_since is not None:
+                count.waiting_since = count.waiting_since or self._scope.now
+                counts[key] = count
+                # Those that the last pass left over go first.
+                order.append((count.waiting_since, -view.counters_since(count), key))
+        suspects = {key: -since for _, since, key in sorted(order)}
+        reads = self._scope.policy.defaults.max_failure_probes
+        for key, traces in self._prober.traces([*names, TICK, STARTED, RUNNING], suspects, reads):
+            self._guarded(key, tasks[key].settle_count, counts[key], traces)
+
+    def _guarded(self, key: TaskKey, settle: Callable[..., None], *evidence: object) -> None:
+        try:
+            settle(*evidence)
+        except Exception:
+            # Its history stays unread, which makes this task unknown and no other.
+            logger.exception("Reading the history of %r failed", key)
+
+    def _account_for_absent(self, services: Mapping[tuple[str, str], ServiceView]) -> None:
+        for key in self.task_memories.keys() - self._reading.tasks.keys():
+            service, known = services.get(key[:2]), self._scope.tasks[key]
+            if service is None or known.retired:
+                del self.task_memories[key]
+            else:
+                memory = self.task_memories[key]
+                self._reading.tasks[key] = facts_of_absent(memory, service, known.policy)
+
+
+def _merged(snapshots: Iterable[Snapshot]) -> dict[TaskKey, Gauges]:
+    merged: dict[TaskKey, Gauges] = {}
+    for snapshot in snapshots:
+        shared = {
+            key: _merge(merged[key], snapshot.tasks[key]) for key in merged.keys() & snapshot.tasks
+        }
+        merged |= snapshot.tasks | shared
+    return merged
+
+
+def _merge(one: Gauges, other: Gauges) -> Gauges:
+    merged = other | {n: v for n, v in one.items() if not (other.get(n, -1) >= v or isnan(v))}
+    return one | merged | {FAILED: one.get(FAILED, 0) + other.get(FAILED, 0)}
+
+
+def _cheapest_first(suspects: Mapping[TaskKey, float]) -> dict[TaskKey, float]:
+    return dict(sorted(suspects.items(), key=lambda item: -item[1]))
+
+
+def _listing_nothing(services: Mapping[ServiceKey, ServiceView]) -> list[Spot]:
+    names = sorted(
+        f"{key.name} ({key.environment})"
+        for key, view in services.items()
+        if view.tick and not (view.stopped or view.lists_tasks or view.out_of_sight)
+    )
+    if not names:
+        return []
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    text = (
+        f"The scheduler of {', '.join(names[:3])}{more} ticks but lists no task, "
+        "as in maintenance mode."
+    )
+    return [Spot("listing-nothing", text)]
