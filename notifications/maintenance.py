@@ -8,6 +8,9 @@ from django.db.models import Q, QuerySet
 from judge.durations import LONGEST
 from judge.schedules import parse_schedule
 from notifications.models import MaintenanceWindow
+from store.leases import Holder
+
+KEEP_ENDED = timedelta(days=7)
 
 
 def open_window(
@@ -38,6 +41,14 @@ def end_windows(service: str, now: datetime, environment: str = "", task: str = 
     scope = {"service": service.strip(), "environment": environment.strip(), "task": task.strip()}
     opened = MaintenanceWindow.objects.filter(name="", schedule="", from_file=False, **scope)
     return opened.filter(start__lte=now, end__gt=now).update(end=now)
+
+
+def prune_windows(holder: Holder, now: datetime) -> None:
+    """Forget old windows that were opened in passing, as by every deploy."""
+    ended = MaintenanceWindow.objects.filter(name="", from_file=False, end__lt=now - KEEP_ENDED)
+    if ended.exists():
+        with holder.transaction():
+            ended.delete()
 
 
 def unfinished_windows(now: datetime) -> QuerySet[MaintenanceWindow]:

@@ -281,10 +281,10 @@ class Mention(models.Model):
 
     delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="mentions")
     issue = models.ForeignKey(Issue, models.CASCADE, related_name="+")
-    action = models.CharField(max_length=10)
+    news = models.CharField(max_length=16)
 
     def __str__(self) -> str:
-        return f"{self.action} in delivery {self.delivery_id}"
+        return f"{self.news} in delivery {self.delivery_id}"
 
 
 class Heard(models.Model):

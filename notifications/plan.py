@@ -8,7 +8,7 @@ from datetime import datetime
 from catalog.models import Severity
 from issues.models import Issue
 from notifications.maintenance import open_until, unfinished_windows
-from notifications.models import Channel, MaintenanceWindow, Rule
+from notifications.models import Channel, Rule
 
 RANK = {name: rank for rank, name in enumerate(Severity.values)}
 """Sorts the worst first."""
@@ -24,10 +24,10 @@ class Deferral:
     until: float
 
 
-def plan_version() -> str:
+def plan_version(now: datetime) -> str:
     """Changes whenever a rule or a window does, however it was edited."""
     rules = list(Rule.objects.order_by("id", "channels__id").values_list(*_RULE_SETTINGS))
-    windows = list(MaintenanceWindow.objects.values_list())
+    windows = list(unfinished_windows(now).values_list())
     return hashlib.sha256(repr((rules, windows)).encode()).hexdigest()
 
 

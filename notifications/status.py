@@ -30,6 +30,8 @@ _NEWS = {
     "flapping": "that it is flapping",
     "woke": "the end of its snooze",
     "reminded": "a reminder",
+    "recovered": "its recovery",
+    "left_schedule": "that it left the schedule",
     "resolved": "that it is over",
     "ignored": "that it is ignored",
 }
@@ -108,9 +110,9 @@ def _told(issue: Issue) -> list[Told]:
     columns = ("channel__name", "recipient", "state", "finished_at", "queued_at", "error")
     rows = Mention.objects.filter(issue=issue).order_by("-delivery_id")
     return [
-        Told(f"{name} ({to})" if to else name, _NEWS[action], state, finished or queued, error)
-        for action, name, to, state, finished, queued, error in rows.values_list(
-            "action", *(f"delivery__{column}" for column in columns)
+        Told(f"{name} ({to})" if to else name, _NEWS[news], state, finished or queued, error)
+        for news, name, to, state, finished, queued, error in rows.values_list(
+            "news", *(f"delivery__{column}" for column in columns)
         )[:_MOST_TOLD]
     ]
 

@@ -1,0 +1,84 @@
+"""A message as it waits in a delivery, and its plain text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+Escape = Callable[[str], str]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One issue's part of a message."""
+
+    severity: str
+    label: str
+    subject: str
+    seen: str
+    url: str
+    expected: str = ""
+    runbook: str = ""
+
+    def text(self, escape: Escape) -> str:
+        lines = [
+            escape(f"{self.label}: {self.subject}"),
+            escape(f"{self.seen}."),
+            self.expected and escape(f"Expected: {self.expected}."),
+            self.runbook and f"Runbook: {self.runbook}",
+            self.url,
+        ]
+        return "\n".join(filter(None, lines))
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    severity: str
+    title: str
+    url: str
+    at: str
+    """When it was written, which is what its ages count from."""
+    lead: str = ""
+    items: tuple[Item, ...] = ()
+    total: int = 0
+    """How many issues it is about, of which `items` are the first."""
+    thread: str = ""
+    """Emails with the same one are threaded."""
+    incident: str = ""
+    """The key of the page that it opens or closes."""
+    closes: bool = False
+    html: str = ""
+    """Set where the email was rendered beforehand; `lead` is then its whole text."""
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        items = [{name: getattr(item, name) for name in item.__slots__} for item in self.items]
+        return fields | {"items": items}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Message":
+        return cls(**stored | {"items": tuple(Item(**item) for item in stored["items"])})
+
+    @property
+    def more(self) -> int:
+        return self.total - len(self.items)
+
+    def shortened(self) -> "Message":
+        """Only a title and a link."""
+        return replace(self, lead="", items=(), total=0, html="", events=[])
+
+    def text(self, escape: Escape = str) -> str:
+        """`escape` is applied to everything but links."""
+        parts = [escape(self.lead), *(item.text(escape) for item in self.items)]
+        if self.items and self.more:
+            parts.append(f"And {self.more:,} more: {self.url}")
+        elif not self.items and not self.html:
+            parts.append(self.url)
+        return "\n\n".join(filter(None, parts))
+
+    def text_that_fits(self, fits: Callable[[str], bool], escape: Escape) -> str:
+        """The text with as many whole items as fit, so that no link is cut in two."""
+        for count in range(len(self.items), -1, -1):
+            if fits(text := replace(self, items=self.items[:count]).text(escape)):
+                return text
+        return self.url
