@@ -5,6 +5,7 @@ from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Coalesce
 
 from catalog.models import Service, Task
+from runs.cost_models import CostCenterRename, CostTotal  # noqa: F401  (registers them)
 
 MAX_RUN_ID = 200
 MAX_LABEL = 200

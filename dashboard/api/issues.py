@@ -1,13 +1,13 @@
 """Listing issues and triaging them."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router
 from ninja.errors import HttpError
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from catalog.models import Severity
 from dashboard.api.auth import ResponderToken
@@ -72,19 +72,16 @@ class IssueListing(ServiceListing):
 
 class Decision(Shape):
     note: Text | None = None
-    episode: int | None = Field(None, ge=1, lt=2**31)
+    episode: int | None = Field(default=None, ge=1, lt=2**31)
     """The episode that you saw. If the problem has happened again since, the answer is 409."""
 
 
 class Snooze(Decision):
     until: Moment | None = None
-    duration: Duration | None = Field(None, alias="for")
+    duration: Duration | None = Field(default=None, alias="for")
 
-    @model_validator(mode="after")
-    def _has_one_end(self) -> Self:
-        if (self.until is None) == (self.duration is None):
-            raise ValueError('give either "for", such as "4h", or "until", a time')
-        return self
+
+_NO_DECISION, _NO_SNOOZE = Decision(), Snooze()
 
 
 @router.get("", response=Page[IssueShape])
@@ -111,7 +108,7 @@ def _add_action(verb: str, action: Action) -> None:
         url_name=f"{verb}_issue",
         summary=verb.title(),
     )
-    def act(request: HttpRequest, id: int, body: Decision = Decision()) -> dict[str, Any]:  # noqa: B008
+    def act(request: HttpRequest, id: int, body: Decision = _NO_DECISION) -> dict[str, Any]:
         return _triage(request, id, action, body)
 
 
@@ -122,7 +119,9 @@ _add_action("comment", Action.COMMENTED)
 
 
 @router.post("/{int:id}/snooze", response=IssueWithHistory, auth=ResponderToken())
-def snooze_issue(request: HttpRequest, id: int, body: Snooze) -> dict[str, Any]:
+def snooze_issue(request: HttpRequest, id: int, body: Snooze = _NO_SNOOZE) -> dict[str, Any]:
+    if (body.until is None) == (body.duration is None):
+        raise HttpError(422, 'Give either "for", such as "4h", or "until", a time.')
     until = body.until or timezone.now() + timedelta(seconds=body.duration or 0)
     return _triage(request, id, Action.SNOOZED, body, until)
 

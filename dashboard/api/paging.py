@@ -54,6 +54,6 @@ class Page(Shape, Generic[Item]):
 
 
 def page(items: list[dict[str, Any]], count: int, **more: Any) -> HttpResponse:
-    """Encoded directly: checking 10,000 rows against their schema takes longer than reading them."""
+    """Encoded directly: checking 10,000 rows against a schema takes longer than reading them."""
     body = msgspec.json.encode({"items": items, "count": count, **more})
     return HttpResponse(body, content_type="application/json")

@@ -14,13 +14,15 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
 from dashboard.access.bearer import bearer, unauthorized
-from dashboard.api import issues, tasks
+from dashboard.api import issues, maintenance, runs, tasks
 from dashboard.api.auth import Token
 
 logger = logging.getLogger(__name__)
 api = NinjaAPI(title="Truant", version="1", auth=Token(), openapi_url=None, urls_namespace="api")
 api.add_router("/issues", issues.router)
 api.add_router("/tasks", tasks.router)
+api.add_router("/runs", runs.router)
+api.add_router("/maintenance", maintenance.router)
 
 
 def _refusal(status: int, detail: str) -> HttpResponse:

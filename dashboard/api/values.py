@@ -24,8 +24,13 @@ def _without_nul(text: str) -> str:
     return text
 
 
+def _quotable(value: Any) -> str:
+    # JSON can hold half a character, which an error that quotes it could not be encoded with.
+    return str(value).encode(errors="replace").decode()
+
+
 def _moment(value: Any) -> datetime:
-    return parse_time(str(value), timezone.get_default_timezone())
+    return parse_time(_quotable(value), timezone.get_default_timezone())
 
 
 Text = Annotated[str, AfterValidator(_without_nul)]
@@ -33,7 +38,7 @@ Name = Annotated[str, Field(max_length=MAX_TASK_NAME), AfterValidator(_without_n
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 Duration = Annotated[
     float,
-    BeforeValidator(parse_duration),
+    BeforeValidator(lambda value: parse_duration(_quotable(value))),
     WithJsonSchema({"type": ["string", "number"], "examples": ["15m", 900]}),
 ]
 

@@ -1,0 +1,106 @@
+"""Listing reported runs."""
+
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from ninja import Query, Router
+from pydantic import Field
+
+from dashboard.api.paging import Page, ServiceListing, page
+from dashboard.api.values import Moment, Name, Shape
+from runs.counting import count_up_to
+from runs.history import Cursor, RunFilter, list_runs, run_json
+from runs.models import State
+
+router = Router(tags=["runs"])
+COUNTED = 10_000
+
+
+class AttemptShape(Shape):
+    attempt: int
+    state: State
+    started_at: datetime | None
+    finished_at: datetime | None
+    committed_at: datetime | None
+    scheduled_for: datetime | None
+    duration_seconds: float | None
+    scheduled: bool
+    final: bool | None
+    intended: bool
+    items_total: int | None
+    items_processed: int | None
+    items_failed: int | None
+    message: str | None
+    error: str | None
+    exit_code: int | None
+    output: str | None
+    db_queries: int | None
+    component: str | None
+    host: str | None
+    cost_center: str | None
+    partition: str | None
+    meta: Any
+    usage: dict[str, float]
+
+
+class RunShape(Shape):
+    run_id: str
+    service: str
+    environment: str
+    task: str
+    state: State
+    scheduled_for: datetime | None
+    scheduled: bool
+    delay_seconds: float | None
+    reconciliation: str | None
+    attempts: list[AttemptShape]
+
+
+class RunPage(Page[RunShape]):
+    count_is_exact: bool
+    """False if counting stopped, at 10,000 or just past this page: there are more than `count`."""
+    next: str | None
+    """Pass it as `after` for the next page."""
+
+
+class RunListing(ServiceListing):
+    limit: int = Field(100, ge=1, le=1000)
+    offset: int = Field(0, ge=0, le=100_000)
+    after: str | None = Field(None, pattern=r"^[0-9]{1,11}(\.[0-9]{1,20})?_[0-9]{1,18}$")
+    """The `next` of the page before. Unlike `offset`, it never repeats a run as new ones arrive."""
+    task: Name = ""
+    component: Name = ""
+    state: State | None = None
+    scheduled: bool | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+@router.get("", response=RunPage)
+def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpResponse:
+    """The newest first."""
+    now = timezone.now()
+    wanted = RunFilter(
+        task=query.task,
+        service=query.service,
+        environment=query.environment,
+        component=query.component,
+        scheduled=query.scheduled,
+        outcome=query.state or "",
+        since=query.since.timestamp() if query.since else None,
+        until=query.until.timestamp() if query.until else None,
+    )
+    began, _, pk = (query.after or "").partition("_")
+    after = Cursor(float(began), int(pk)) if query.after else None
+    found = list_runs(wanted, now, query.limit + 1, after, query.offset)
+    runs = found[: query.limit]
+    most = max(COUNTED, query.window.stop + 1)
+    count = count_up_to(wanted, now, most + 1)
+    return page(
+        [run_json(run) for run in runs],
+        min(count, most),
+        count_is_exact=count <= most,
+        next="{!r}_{}".format(*runs[-1].cursor) if len(found) > len(runs) else None,
+    )

@@ -1,0 +1,145 @@
+"""Removing old successful and skipped runs, a few at a time, while their cost is kept."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import reduce
+from operator import or_
+
+from django.contrib.sessions.models import Session
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+
+from catalog.models import Task
+from catalog.policy import load_policy
+from judge.facts import TaskKey
+from judge.thresholds import Thresholds
+from runs.cost_charges import keep_totals
+from runs.models import Attempt, State, Summary, Usage
+from store.leases import Holder
+
+BATCH = 200
+# After each batch it rests this many times as long, so that reports keep most of the database.
+REST = 3.0
+_KEPT = [State.FAILED.value, State.RUNNING.value]
+_ENDED_WELL = [State.SUCCEEDED.value, State.SKIPPED.value]
+_EVENT_TIMES = ("began", "progress_at", "finished_at", "committed_at")
+
+
+def remove_old_runs(holder: Holder, now: datetime) -> int:
+    """Returns how many runs it removed."""
+    limits = _limits()
+    cutoffs = {pk: now.timestamp() - own.keep_successful for pk, own in limits.items()}
+    evidence = _evidence(limits)
+    # `exclude` keeps the database walking the ids, instead of sorting an index for each batch.
+    old = Attempt.objects.exclude(outcome__in=_KEPT).order_by("id")
+    old = old.filter(finished_at__lt=max(cutoffs.values(), default=0))
+    removed = after = 0
+    while rows := list(old.filter(id__gt=after).values_list("id", "task", "finished_at")[:BATCH]):
+        after = rows[-1][0]
+        due = {
+            pk: task for pk, task, end in rows if end < cutoffs.get(task, 0) and pk not in evidence
+        }
+        if due:
+            with _turn(holder):
+                removed += _remove(due, cutoffs)
+    return removed
+
+
+def remove_expired_sessions(holder: Holder, now: datetime) -> None:
+    expired = Session.objects.filter(expire_date__lt=now).values_list("pk", flat=True)
+    while keys := list(expired[:BATCH]):
+        with _turn(holder):
+            Session.objects.filter(pk__in=keys).delete()
+
+
+@contextmanager
+def _turn(holder: Holder) -> Iterator[None]:
+    began = time.monotonic()
+    with holder.transaction():
+        yield
+    time.sleep(REST * (time.monotonic() - began))
+
+
+def _limits() -> dict[int, Thresholds]:
+    policy = load_policy()
+    columns = ("id", "own_thresholds", "service__name", "service__environment", "name")
+    return {
+        pk: policy.for_task(TaskKey(*key), own).thresholds
+        for pk, own, *key in Task.objects.filter(summary__isnull=False).values_list(*columns)
+    }
+
+
+def _evidence(limits: Mapping[int, Thresholds]) -> set[int]:
+    """Attempts that a streak is still counted from: a monthly job's last three skips are old."""
+    needed: set[int] = set()
+    skipping = Summary.objects.filter(last_skip__gt=F("last_start"))
+    for task, last_start in skipping.values_list("task", "last_start"):
+        if task in limits:
+            skips = Attempt.objects.filter(
+                task=task,
+                outcome=State.SKIPPED,
+                ad_hoc__in=[False],
+                began__gt=last_start,
+                intended=False,
+            )
+            needed.update(_ids(skips.order_by("-began")[: limits[task].skip_threshold]))
+    for task, own in limits.items():
+        if own.no_work_threshold:
+            counted = Attempt.objects.filter(
+                task=task, succeeded_at__isnull=False, items_processed__isnull=False
+            )
+            needed.update(_ids(counted.order_by("-succeeded_at")[: own.no_work_threshold + 1]))
+    return needed
+
+
+def _ids(attempts: QuerySet[Attempt]) -> list[int]:
+    return list(attempts.values_list("id", flat=True))
+
+
+def _remove(tasks_by_attempt: Mapping[int, int], cutoffs: Mapping[int, float]) -> int:
+    """Remove the runs that end with these attempts. Under the lock, no report can change them."""
+    summaries = Summary.objects.filter(pk__in=set(tasks_by_attempt.values()))
+    horizons = dict(summaries.select_for_update().order_by("pk").values_list("pk", "horizon"))
+    runs = [
+        attempts
+        for (task, _), attempts in _removable_runs(list(tasks_by_attempt)).items()
+        if max(attempts.values()) < cutoffs[task]
+    ]
+    ids = [pk for attempts in runs for pk in attempts]
+    if not ids:
+        return 0
+    doomed = Attempt.objects.filter(pk__in=ids)
+    tasks = sorted({tasks_by_attempt[pk] for pk in ids if pk in tasks_by_attempt})
+    moved = [task for task in tasks if horizons[task] < cutoffs[task]]
+    for cutoff in {cutoffs[task] for task in moved}:
+        Summary.objects.filter(pk__in=[t for t in moved if cutoffs[t] == cutoff]).update(
+            horizon=cutoff
+        )
+    keep_totals(doomed)
+    Usage.objects.filter(attempt__in=ids).delete()
+    doomed.only("id").delete()
+    return len(runs)
+
+
+def _removable_runs(ids: Sequence[int]) -> dict[tuple[int, str], dict[int, float]]:
+    """By task and run id, each attempt's id with the time of its last event."""
+    of_task = Attempt.objects.filter(task=OuterRef("task"))
+    in_the_way = of_task.filter(run_id=OuterRef("run_id")).filter(
+        Q(attempt__gt=OuterRef("attempt")) | Q(outcome__in=_KEPT)
+    )
+    newer_run = of_task.filter(
+        Q(began__gt=OuterRef("began")) | Q(id__gt=OuterRef("id")),
+        outcome__in=_KEPT + _ENDED_WELL,
+        ad_hoc__in=[False, True],
+        began__gte=OuterRef("began"),
+    ).exclude(run_id=OuterRef("run_id"))
+    columns = ("id", "task", "run_id", "attempt", *_EVENT_TIMES)
+    last = Attempt.objects.filter(~Exists(in_the_way), Exists(newer_run), pk__in=ids)
+    rows = list(last.values_list(*columns))
+    if retried := [Q(task=task, run_id=run) for _, task, run, attempt, *_ in rows if attempt > 1]:
+        rows += Attempt.objects.filter(reduce(or_, retried)).values_list(*columns)
+    runs: dict[tuple[int, str], dict[int, float]] = {}
+    for pk, task, run_id, _, *times in rows:
+        runs.setdefault((task, run_id), {})[pk] = max(moment or 0 for moment in times)
+    return runs

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.dashboard.callers import Caller, user_in
+
+
+@pytest.fixture
+def api(db):
+    """The API, called by the responder `dana`."""
+    return Caller(user_in("responder", "dana"))

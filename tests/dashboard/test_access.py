@@ -1,0 +1,163 @@
+import logging
+import re
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+import time_machine
+from axes.models import AccessAttempt
+from django.contrib.auth.models import Group, Permission, User
+from django.core.management import CommandError, call_command
+from django.test import Client
+from django.utils import timezone
+
+from dashboard.access.roles import RESPOND
+from dashboard.models import ApiToken
+from dashboard.redaction import RedactingFormatter
+from tests.dashboard.callers import Caller, signed_in, user_in
+from tests.support.instance import PASSWORD
+
+pytestmark = pytest.mark.django_db
+
+
+def command(*args):
+    call_command("token", *args, stdout=(out := StringIO()))
+    return out.getvalue()
+
+
+def status_with(token):
+    return Client().get("/api/v1/tasks", headers={"Authorization": f"Bearer {token}"}).status_code
+
+
+def sign_in(name, password=PASSWORD, address="127.0.0.1", path="/accounts/login/"):
+    return (
+        Client()
+        .post(path, {"username": name, "password": password}, REMOTE_ADDR=address)
+        .status_code
+    )
+
+
+def test_each_role_has_its_permissions():
+    assert user_in("viewer").get_all_permissions() == set()
+    assert user_in("responder").get_all_permissions() == {RESPOND}
+    assert len(user_in("admin").get_all_permissions()) == Permission.objects.count()
+
+
+def test_the_first_migrate_gives_admins_every_permission(truant):
+    missing = "Permission.objects.exclude(group__name='admin').count()"
+    assert truant.python(f"from django.contrib.auth.models import *; print({missing})") == "0"
+
+
+def test_the_admin_opens_to_the_admin_role_and_closes_when_it_is_taken_away():
+    user, admins = user_in("responder"), Group.objects.get(name="admin")
+    client = signed_in(user)
+    for change, status in [
+        (lambda: None, 302),
+        (lambda: user.groups.add(admins), 200),
+        (user.groups.clear, 302),
+        (lambda: admins.user_set.add(user), 200),
+        (admins.user_set.clear, 302),
+    ]:
+        change()
+        assert client.get("/admin/auth/user/").status_code == status
+
+
+def test_an_admin_adds_a_user_with_a_role():
+    form = {"username": "sam", "password1": PASSWORD, "password2": PASSWORD}
+    form["groups"] = Group.objects.get(name="admin").pk
+    client = signed_in(user_in("admin"))
+    assert client.post("/admin/auth/user/add/", form, follow=True).status_code == 200
+    assert User.objects.get(username="sam").is_staff
+    assert sign_in("sam") == 302
+
+
+def test_a_token_is_printed_once_stored_hashed_and_can_be_revoked():
+    user_in("viewer")
+    token = command("create", "viewer", "--name", "deploys").removesuffix("\n")
+    assert status_with(token) == 200
+    assert token[11:] not in str(ApiToken.objects.values()) + command("list")
+    assert re.search(rf"{token[:11]} +viewer +deploys +\S+Z +\S+Z +-", command("list"))
+    command("revoke", str(ApiToken.objects.get().pk))
+    assert status_with(token) == 401
+
+
+def test_a_token_dies_with_its_users_account():
+    caller = Caller(user_in("admin"))
+    User.objects.update(is_active=False)
+    assert status_with(caller.token) == caller.get("/metrics").status_code == 401
+    with pytest.raises(CommandError, match="deactivated"):
+        command("create", "admin")
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["create", "nobody"], 'no user "nobody"'),
+        (["create", "viewer", "--name", "x" * 101], "--name: .* 100 characters"),
+        (["revoke", "9" * 30], "no token"),
+    ],
+)
+def test_the_token_command_names_what_is_wrong(args, cause):
+    user_in("viewer")
+    with pytest.raises(CommandError, match=cause):
+        command(*args)
+
+
+def test_the_admin_shows_a_new_token_once_and_revokes_it():
+    client, path = signed_in(user_in("admin")), "/admin/dashboard/apitoken/"
+    answer = client.post(f"{path}add/", {"user": user_in("viewer").pk})
+    token, pk = re.search(r"truant_\w{40}", answer.text)[0], ApiToken.objects.get().pk
+    assert status_with(token) == 200
+    assert "no-store" in answer["Cache-Control"]
+    assert token not in client.get(path).text + client.get(f"{path}{pk}/change/").text
+    client.post(path, {"action": "revoke", "_selected_action": pk})
+    assert status_with(token) == 401
+
+
+@pytest.mark.parametrize("path", ["/accounts/login/", "/admin/login/"])
+def test_failures_lock_one_user_at_one_address_for_a_while(path):
+    user_in("admin", "dana"), user_in("admin", "sam")
+    assert [sign_in("dana", "wrong", path=path) for _ in range(5)] == [200] * 4 + [429]
+    assert sign_in("dana", path=path) == 429
+    assert sign_in("sam", path=path) == 302, "behind a proxy, everyone has this address"
+    assert sign_in("dana", address="127.0.0.2", path=path) == 302
+    with time_machine.travel(timezone.now() + timedelta(minutes=10)):
+        assert sign_in("dana", path=path) == 429
+    with time_machine.travel(timezone.now() + timedelta(minutes=16)):
+        assert sign_in("dana", path=path) == 302
+
+
+def test_changing_address_buys_only_so_many_guesses():
+    user_in("viewer"), user_in("admin")
+    statuses = [sign_in("viewer", "wrong", f"127.0.1.{number}") for number in range(50)]
+    assert statuses == [200] * 49 + [429]
+    assert (sign_in("viewer"), sign_in("admin")) == (429, 302)
+
+
+def test_an_admin_lifts_a_lock():
+    user_in("viewer")
+    for _ in range(5):
+        sign_in("viewer", "wrong", address="unknown")
+    assert sign_in("viewer", address="unknown") == 429
+    path = f"/admin/axes/accessattempt/{AccessAttempt.objects.get().pk}/delete/"
+    assert signed_in(user_in("admin")).post(path, {"post": "yes"}).status_code == 302
+    assert sign_in("viewer", address="unknown") == 302
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "/events/{}", "/queues/{}", "/ping/{}/nightly/start", "/api/1/cron/nightly/{}/",
+        "/api/1/envelope/?sentry_key={}", "/health/schedule?service=a&token={}", "Bearer truant_{}",
+    ],
+)  # fmt: skip
+def test_the_log_hides_keys_and_tokens(line):
+    secret = "0123456789" * 4
+    record = logging.makeLogRecord({"msg": "Failed: %s", "args": (line.format(secret),)})
+    written = RedactingFormatter().format(record)
+    assert secret not in written
+    assert "[hidden]" in written
+
+
+def test_the_deployment_check_is_clean_on_https(truant):
+    truant.run("check", "--deploy", "--fail-level", "WARNING", SITE_URL="https://truant.example")
