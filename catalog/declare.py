@@ -1,8 +1,5 @@
 """What a person or a file declares about a task: its schedule, and that it is expected."""
 
-from urllib.parse import urlsplit
-
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -56,16 +53,3 @@ def bring_back(tasks: QuerySet[Task], now: float) -> int:
     retired = tasks.exclude(retired_at=None)
     Service.objects.filter(tasks__in=retired).exclude(retired_at=None).update(retired_at=None)
     return retired.update(retired_at=None, health=Health.WAITING, schedule_changed=now)
-
-
-def validate_completion_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or url.split() != [url] or "{run_id}" not in parts.path + parts.query:
-        raise ValidationError(
-            "Write an http or https URL with {run_id} in its path or query, "
-            "such as https://shop.example/exports/{run_id}."
-        )

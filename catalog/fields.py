@@ -97,8 +97,13 @@ class SecretField(forms.CharField):
 
 def mask_url(url: str) -> str:
     """The URL with its credentials and its query hidden."""
-    url = re.sub(r"^(\w+://)?.*@", rf"\1{MASK}@", url, flags=re.DOTALL)
-    return re.sub(r"([?#]).+", rf"\1{MASK}", url, flags=re.DOTALL)
+    scheme, slashes, rest = url.partition("://") if re.match(r"\w+://", url) else ("", "", url)
+    credentials, at, place = rest.rpartition("@")
+    if re.search("[?#]", credentials):
+        # The @ may be in a password or in the query, so neither side of it is safe to show.
+        return scheme + slashes + MASK
+    place = re.sub(r"([?#]).+", rf"\1{MASK}", place, flags=re.DOTALL)
+    return scheme + slashes + (MASK + at if at else "") + place
 
 
 class _BoundMaskedURL(forms.BoundField):

@@ -7,10 +7,11 @@ from django import forms
 from django.forms.forms import DeclarativeFieldsMetaclass
 from django.utils import timezone as clock
 
-from catalog.declare import SCHEDULE_FIELDS, declare_schedule, validate_completion_url
+from catalog.declare import SCHEDULE_FIELDS, declare_schedule
 from catalog.fields import DurationField, MaskedURLField
 from catalog.models import Defaults, Override, SetBy, Severity, Task
 from catalog.ordering import last_position
+from catalog.validators import validate_completion_url, validate_scope
 from judge.schedules import DIALECTS, ScheduleError
 from judge.thresholds import THRESHOLDS, Threshold, Unit, Value
 
@@ -105,13 +106,15 @@ class OverrideForm(_ThresholdsForm, _inputs_for(OVERRIDABLE)):  # type: ignore[m
             "cost_center": "For runs that name none.",
         }
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in self.fields.keys() & {"service", "environment"}:
+            self.fields[name].validators = [*self.fields[name].validators, validate_scope]
+
     def inherited(self) -> dict[str, Value]:
         return Defaults.objects.values_list("thresholds", flat=True).first() or {}
 
     def clean(self) -> dict[str, Any] | None:
-        for name in ("service", "environment"):
-            if "*" in self.cleaned_data.get(name, ""):
-                self.add_error(name, "Only the task takes a pattern. Leave this blank for all.")
         if self.instance.pk is None:
             self.instance.position = last_position()
         return super().clean()

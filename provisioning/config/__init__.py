@@ -1,0 +1,1 @@
+"""The config file. `sections.SECTIONS` lists what it may hold."""

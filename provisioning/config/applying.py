@@ -1,0 +1,34 @@
+"""Bringing the database in line with a config file, all or nothing."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import transaction
+
+from provisioning.config.reading import Config
+from provisioning.config.section import Change
+from provisioning.config.sections import SECTIONS
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    changes: list[Change]
+    unpruned: int
+    """How many things came from a file, are not in this one, and were left as they are."""
+
+
+@transaction.atomic
+def apply_config(config: Config, now: datetime, *, prune: bool, dry_run: bool) -> Applied:
+    """Raises ConfigError. A dry run does all the work and rolls it back, so it fails alike."""
+    pruned: list[Change] = []
+    unpruned = 0
+    # Pruning comes first, so that a renamed task can take over the slug and UUID of the old one.
+    for section in reversed(SECTIONS):
+        leftovers = section.leftovers(config[section.name])
+        if prune:
+            pruned += section.prune(leftovers, now)
+        else:
+            unpruned += len(leftovers)
+    written = [change for s in SECTIONS for change in s.write(config[s.name], now)]
+    transaction.set_rollback(dry_run)
+    return Applied(written + pruned, unpruned)

@@ -1,0 +1,163 @@
+"""The keys of an entry: how each value is read from TOML, and how it is shown in a change."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from difflib import get_close_matches
+from typing import Any
+from uuid import UUID
+
+from django.db import models
+
+from judge.durations import format_duration, parse_duration
+from judge.thresholds import Threshold
+from judge.times import iso
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    read: Callable[[Any], Any]
+    """The stored form of a TOML value. Raises ValueError, and repeats no secret in it."""
+    show: Callable[[Any], str] = str
+    validators: tuple[Callable[[Any], None], ...] = ()
+    expands: bool = False
+    """`${NAME}` in it comes from the environment."""
+    secret: bool = False
+
+    def parse(self, value: object) -> Any:
+        value = self.read(_expand(value) if self.expands else value)
+        for validate in self.validators if value else ():
+            validate(value)
+        return value
+
+    def shown(self, value: object) -> str:
+        return "off" if value is None else "unset" if value in ("", [], {}) else self.show(value)
+
+
+def model_keys(
+    model: type[models.Model],
+    *,
+    secret: Collection[str] = (),
+    expands: Collection[str] = (),
+    without: Collection[str] = (),
+) -> dict[str, Key]:
+    """A key for each field that a person may edit. Secrets expand too."""
+    return {
+        field.name: replace(
+            _key_for(field),
+            secret=field.name in secret,
+            expands=field.name in secret or field.name in expands,
+        )
+        for field in model._meta.concrete_fields
+        if field.editable and not field.primary_key and field.name not in without
+    }
+
+
+def threshold_keys(thresholds: Iterable[Threshold]) -> dict[str, Key]:
+    return {threshold.name: Key(threshold.parse, threshold.format) for threshold in thresholds}
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """What to say after "unknown"."""
+    if near := get_close_matches(word[:100].lower(), known, 1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Use one of: {', '.join(known)}." if known else "There is none yet."
+
+
+def _expand(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _expand(text) for name, text in value.items()}
+    if isinstance(value, list):
+        return [_expand(text) for text in value]
+    return _VARIABLE.sub(_from_environment, value) if isinstance(value, str) else value
+
+
+def _from_environment(match: re.Match[str]) -> str:
+    if match[0] == "$${":
+        return "${"
+    if (name := match[1]) is None:
+        raise ValueError("write a variable as ${NAME}, or $${ for the characters themselves")
+    # A pipeline that lacks a secret often sets it to nothing, which must not wipe the stored one.
+    if not (value := os.environ.get(name, "").strip()):
+        state = "empty" if name in os.environ else "not set"
+        raise ValueError(f"the environment variable {name} is {state}")
+    return value
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text, in quotes")
+    if _NOT_TEXT.search(value):
+        raise ValueError("holds a character that is not text")
+    return value.strip()
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false, without quotes")
+    return value
+
+
+def _texts(value: object) -> list[str]:
+    return [_text(text) for text in (value if isinstance(value, list) else [value])]
+
+
+def _table(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError('must be a table, such as { Name = "value" }')
+    return {name: _text(text) for name, text in value.items()}
+
+
+def _written_as(kind: Any, parse: Callable[[str], Any], example: str) -> Callable[[Any], Any]:
+    def read(value: object) -> Any:
+        with suppress(ValueError):
+            return value if type(value) is kind else parse(_text(value))
+        raise ValueError(f"must be written like {example}")
+
+    return read
+
+
+def _time_of_day(text: str) -> time:
+    if not re.fullmatch(r"\d\d?(:\d\d){1,2}", text):
+        raise ValueError(text)
+    return time.fromisoformat(text if text[2] == ":" else f"0{text}")
+
+
+TEXT = Key(_text)
+TEXTS = Key(_texts, ", ".join)
+_BY_TYPE: dict[type[models.Field], Key] = {
+    models.CharField: TEXT,
+    models.TextField: TEXT,
+    models.BooleanField: Key(_flag, lambda flag: str(flag).lower()),
+    models.FloatField: Key(parse_duration, format_duration),
+    models.UUIDField: Key(_written_as(UUID, UUID, '"5f0c3a9e-8d1b-4c7a-9e2f-6b4d8a1c7e30"')),
+    models.TimeField: Key(_written_as(time, _time_of_day, '"08:00"')),
+    models.DateTimeField: Key(
+        _written_as(datetime, datetime.fromisoformat, "2027-03-01T22:00:00Z"),
+        lambda moment: str(iso(moment)),
+    ),
+    models.DateField: Key(_written_as(date, date.fromisoformat, "2027-03-01")),
+}
+
+
+def _key_for(field: models.Field) -> Key:
+    if isinstance(field, models.JSONField):
+        return TEXTS if field.default is list else Key(_table)
+    key = next(_BY_TYPE[kind] for kind in type(field).__mro__ if kind in _BY_TYPE)
+    if not field.choices:
+        return key
+    choices = [str(value) for value, _ in field.flatchoices]
+
+    def read(value: object) -> str:
+        text = _text(value).lower()
+        if text and text not in choices:
+            raise ValueError(f'"{text[:40]}" is not one of {", ".join(choices)}')
+        return text
+
+    return Key(read)

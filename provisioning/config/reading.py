@@ -1,0 +1,115 @@
+"""From a file to checked entries. Every problem is found before the database is touched."""
+
+import tomllib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+
+from provisioning.config.keys import suggestion
+from provisioning.config.section import ConfigError, Entry, Identity, Section
+from provisioning.config.sections import SECTIONS
+
+MAX_CHARACTERS = 20_000_000
+MAX_PROBLEMS = 20
+Config = dict[str, list[Entry]]
+
+
+def read_config(path: Path, now: datetime) -> Config:
+    """The entries of every section, by its name. Raises ConfigError."""
+    config: Config = {section.name: [] for section in SECTIONS}
+    problems: list[str] = []
+    for problem in _fill(config, _load(path), now):
+        if len(problems) == MAX_PROBLEMS:
+            raise ConfigError(*problems, "There are more problems. Fix these first.")
+        problems.append(problem)
+    if problems:
+        raise ConfigError(*problems)
+    return config
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        if len(text) > MAX_CHARACTERS:
+            raise ConfigError(f"It is longer than {MAX_CHARACTERS:,} characters.")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise ConfigError(f"It cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError("It is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"It is not valid TOML: {error}") from None
+
+
+def _fill(config: Config, document: dict[str, Any], now: datetime) -> Iterator[str]:
+    """Adds the good entries to `config`, and yields the problems of the others."""
+    sections = {section.name: section for section in SECTIONS}
+    for name, content in document.items():
+        if (section := sections.get(name)) is None:
+            homes = [s.heading for s in SECTIONS if name in s.keys]
+            hint = f"Put it under {' or '.join(homes)}." if homes else suggestion(name, sections)
+            yield f"{name[:100]}: unknown section. {hint}"
+            continue
+        tables = content if section.identity else [content]
+        if not isinstance(tables, list) or not all(isinstance(one, dict) for one in tables):
+            yield f"{name}: write it as {section.heading}, with its keys on the lines below."
+            continue
+        seen: dict[Identity, Entry] = {}
+        for number, table in enumerate(tables, 1):
+            try:
+                entry = _read_entry(section, _place(section, number, table), table, now)
+            except ConfigError as error:
+                yield from error.args
+                continue
+            if (first := seen.setdefault(entry.identity, entry)) is not entry:
+                keys = ", ".join(section.identity)
+                yield f"{entry.place}: {keys}: a duplicate of {first.place}. Merge the two."
+        config[name] = list(seen.values())
+
+
+def _place(section: Section, number: int, table: dict[str, Any]) -> str:
+    if not section.identity:
+        return section.heading
+    name = table.get(section.identity[0])
+    return f"{section.heading} entry {number}" + (f" ({str(name)[:80]})" if name else "")
+
+
+def _read_entry(section: Section, place: str, table: dict[str, Any], now: datetime) -> Entry:
+    given, problems = {}, {}
+    for name, value in table.items():
+        if name not in section.keys:
+            problems[name[:100]] = _unknown_key(section, name)
+            continue
+        try:
+            given[name] = section.keys[name].parse(value)
+        except ValueError as error:
+            problems[name] = str(error)
+        except ValidationError as error:
+            problems[name] = " ".join(error.messages)
+    for name in section.required:
+        if not given.get(name):
+            problems.setdefault(name, "this key needs a value")
+    if not problems:
+        try:
+            values = section.clean(given, now)
+            identity = tuple(values[name] for name in section.identity)
+            return Entry(place, identity, values, frozenset(given))
+        except ValidationError as error:
+            problems = {name: " ".join(texts) for name, texts in error.message_dict.items()}
+    raise ConfigError(
+        *(
+            f"{place}: {text}" if name == NON_FIELD_ERRORS else f"{place}: {name}: {text}"
+            for name, text in problems.items()
+        )
+    )
+
+
+def _unknown_key(section: Section, name: str) -> str:
+    homes = [other.heading for other in SECTIONS if name in other.keys]
+    # A key of one or two other sections is more likely misplaced than misspelt.
+    elsewhere = f" It is a key of {' and '.join(homes)}." if 0 < len(homes) < 3 else ""
+    return f"unknown key.{elsewhere} {suggestion(name, section.keys)}"

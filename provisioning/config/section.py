@@ -1,0 +1,162 @@
+"""A section of the file, and how its entries become rows unless it says otherwise."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from provisioning.config.keys import Key
+from store.bulk import chunks, update_rows
+
+Identity = tuple[Any, ...]
+Values = dict[str, Any]
+
+
+class ConfigError(Exception):
+    """The file cannot be applied. Each argument is one problem, with its entry and key."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    place: str
+    """How an error names it: `[[tasks]] entry 3 (export)`."""
+    identity: Identity
+    values: Values
+    given: frozenset[str]
+    """The keys that the file sets. The other values are defaults."""
+
+    def error(self, key: str, message: str) -> ConfigError:
+        return ConfigError(f"{self.place}: {key}: {message}")
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    action: Literal["add", "change", "remove", "retire", "restore"]
+    section: str
+    name: str
+    details: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Section:
+    """Entries that each describe one whole row of `model`, which has a `from_file` column."""
+
+    name: str
+    model: Any
+    keys: Mapping[str, Key]
+    identity: tuple[str, ...] = ()
+    """The keys that tell entries apart. With none, the section is one table and one row."""
+    required: tuple[str, ...] = ()
+
+    @property
+    def heading(self) -> str:
+        return f"[[{self.name}]]" if self.identity else f"[{self.name}]"
+
+    def clean(self, given: Values, now: datetime) -> Values:
+        """Every value of the row. Raises ValidationError. Reads nothing from the database."""
+        row = self.model()
+        self.assign(row, given)
+        row.full_clean(validate_unique=False, validate_constraints=False)
+        return self.values_of(row)
+
+    def values_of(self, row: Any) -> Values:
+        return {name: getattr(row, name) for name in self.keys}
+
+    def assign(self, row: Any, values: Values) -> None:
+        for name, value in values.items():
+            setattr(row, name, value)
+
+    def rows(self) -> QuerySet[Any]:
+        return self.model.objects.all()
+
+    def stored(self) -> dict[Identity, Any]:
+        return {self.identity_of(row): row for row in self.rows()}
+
+    def identity_of(self, row: Any) -> Identity:
+        return tuple(getattr(row, name) for name in self.identity)
+
+    def label(self, row: Any) -> str:
+        return str(row) if self.identity else ""
+
+    def write(self, entries: Sequence[Entry], now: datetime) -> list[Change]:
+        stored, changes, writes = self.stored(), [], Writes(self.model)
+        for entry in entries:
+            row = stored.get(entry.identity) or self.model(from_file=True)
+            before, columns = self.values_of(row), writes.columns_of(row)
+            self.assign(row, entry.values)
+            # A section that is one row is the file's as a whole.
+            row.from_file = row.from_file or not self.identity
+            details = self.differences(before, self.values_of(row), new=row._state.adding)
+            if details or row._state.adding:
+                action: Any = "add" if row._state.adding else "change"
+                changes.append(Change(action, self.name, self.label(row), details))
+            writes.add(row, columns)
+        writes.save()
+        return changes
+
+    def differences(self, before: Values, after: Values, new: bool = False) -> list[str]:
+        details = []
+        for name, key in self.keys.items():
+            if name in self.identity or before.get(name, ...) == after.get(name, ...):
+                continue
+            if key.secret:
+                details.append(f"{name} (hidden)" if after[name] else f"{name} unset")
+            else:
+                was = "" if new else key.shown(before.get(name, "")) + " -> "
+                details.append(f"{name} {was}" + key.shown(after.get(name, "")))
+        return details
+
+    def owned(self) -> QuerySet[Any]:
+        """The rows that `--prune` may touch."""
+        return self.rows().filter(from_file=True)
+
+    def leftovers(self, entries: Sequence[Entry]) -> list[Any]:
+        declared = {entry.identity for entry in entries}
+        return [row for row in self.owned() if self.identity_of(row) not in declared]
+
+    def prune(self, rows: Sequence[Any], now: datetime) -> list[Change]:
+        for part in self.selecting(rows):
+            part.delete()
+        return [Change("remove", self.name, self.label(row)) for row in rows]
+
+    def selecting(self, rows: Sequence[Any]) -> Iterable[QuerySet[Any]]:
+        for part in chunks(sorted(row.pk for row in rows), 500):
+            yield self.model.objects.filter(pk__in=part)
+
+
+class Writes:
+    """Saves many rows in a few statements, and of each only the columns that changed."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._fields = model._meta.concrete_fields
+        self._new: list[Any] = []
+        self._changed: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+
+    def columns_of(self, row: Any) -> list[object]:
+        return [getattr(row, column.attname) for column in self._fields]
+
+    def add(self, row: Any, before: list[object]) -> None:
+        """`before` is what `columns_of` gave for the row as it was read."""
+        if row._state.adding:
+            self._new.append(row)
+            return
+        pairs = zip(self._fields, before, self.columns_of(row), strict=True)
+        if changed := tuple(column for column, old, new in pairs if old != new):
+            self._changed[changed].append(row)
+
+    def save(self) -> None:
+        for columns, rows in self._changed.items():
+            values = [
+                [
+                    *(c.get_db_prep_save(getattr(row, c.attname), connection) for c in columns),
+                    row.pk,
+                ]
+                for row in sorted(rows, key=lambda row: row.pk)
+            ]
+            update_rows(self._model, [column.column for column in columns], values)
+        self._model.objects.bulk_create(self._new, batch_size=1000)

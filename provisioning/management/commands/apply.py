@@ -1,0 +1,53 @@
+"""`truant apply`: the config file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.utils import timezone
+
+from console import command
+from provisioning.config.applying import Applied, apply_config
+from provisioning.config.reading import read_config
+from provisioning.config.section import ConfigError
+
+
+class Command(command.Command):
+    help = "Applies a config file, all or nothing, and prints the changes."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", metavar="FILE", type=Path, help="a TOML file")
+        parser.add_argument("--dry-run", action="store_true", help="print, but change nothing")
+        parser.add_argument(
+            "--prune", action="store_true", help="remove what a file created and this one lacks"
+        )
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        now, dry_run = timezone.now(), options["dry_run"]
+        try:
+            config = read_config(options["file"], now)
+            applied = apply_config(config, now, prune=options["prune"], dry_run=dry_run)
+        except ConfigError as error:
+            lines = [f"{options['file']} was not applied, and nothing changed.", *error.args]
+            raise CommandError("\n  ".join(map(command.printable, lines))) from None
+        if options["json"]:
+            self.print_json({"dry_run": dry_run, **asdict(applied)})
+        else:
+            self._print(applied, dry_run)
+
+    def _print(self, applied: Applied, dry_run: bool) -> None:
+        lines = []
+        for change in applied.changes:
+            subject = f"{change.action:<8}{change.section} {change.name}".rstrip()
+            lines.append(f"{subject}: {'; '.join(change.details)}" if change.details else subject)
+        count = f"{len(lines):,} change{'s' * (len(lines) != 1)}"
+        done = f"Dry run: {count} would be made." if dry_run else f"Made {count}."
+        lines.append(done if lines else "No changes.")
+        if applied.unpruned:
+            lines.append(
+                f"No longer in the file, but still in force: {applied.unpruned:,}. "
+                "See them with --prune --dry-run."
+            )
+        self.stdout.write("\n".join(map(command.printable, lines)))
