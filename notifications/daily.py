@@ -1,24 +1,14 @@
-"""The digest's email: when a date's is due, and queueing it once for each recipient."""
+"""When the digest's email is due, and to whom."""
 
 import time
 from datetime import date, datetime, timedelta
 
-from django.conf import settings
 from django.db.models import Max
-from django.template.loader import render_to_string
 from django.utils import timezone
 
-from catalog.models import Severity
 from issues.blindness import scan_overdue
-from judge.times import iso
-from notifications.deliveries import new_delivery
-from notifications.digest import build_digest
-from notifications.digest_layout import digest_text, sections
-from notifications.message import Message
 from notifications.models import Delivery, DigestSettings
 
-# Mail programs cut long messages short; the page has the rest.
-LISTED = 25
 _WAIT_FOR_SCAN = 10
 
 
@@ -59,21 +49,3 @@ def after_first_scan(now: datetime) -> datetime:
         time.sleep(0.25)
         now = timezone.now()
     return now
-
-
-def digest_deliveries(day: date, addresses: list[str], now: datetime) -> list[Delivery]:
-    """Unsaved. Save them with `ignore_conflicts`: the constraint decides who wins a race."""
-    digest = build_digest(now, LISTED)
-    zone = DigestSettings.current().zone
-    url = f"{settings.SITE_URL}/digest/"
-    written = f"{now.astimezone(zone):%a %d %b %Y, %H:%M %Z}"
-    context = {"digest": digest, "sections": sections(digest), "url": url, "written": written}
-    message = Message(
-        severity=Severity.INFO.value if digest.all_clear else Severity.WARNING.value,
-        title=f"{digest.headline} (Truant digest, {day.day} {day:%b})",
-        url=url,
-        at=str(iso(now)),
-        lead=f"{digest_text(digest)}\n\nAs of {written}: {url}",
-        html=render_to_string("email/digest.html", context),
-    )
-    return [new_delivery(message, now, recipient=one, digest_date=day) for one in addresses]

@@ -10,6 +10,7 @@ from issues.blindness import Spot, blind_spots
 from issues.models import TRUANT, Action, HistoryEntry, Issue, Reason, Status
 from judge.times import as_datetime
 from notifications.status import Stuck, stuck_deliveries
+from runs.history import completed_without_report
 
 DAY = timedelta(days=1)
 
@@ -157,4 +158,12 @@ def _left_schedule(now: datetime) -> list[TaskLine]:
 
 
 def _unreported(now: datetime) -> list[TaskLine]:
-    return []
+    return [
+        TaskLine(
+            *(run.service, run.environment, run.task),
+            path=f"/tasks/{run.task_id}/",
+            at=as_datetime(run.last.committed_at or now),
+            run_id=run.run_id,
+        )
+        for run in completed_without_report(now - DAY, now)
+    ]

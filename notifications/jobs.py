@@ -6,7 +6,6 @@ from issues.models import Notice
 from notifications import daily, outbox
 from notifications.deliveries import prune
 from notifications.maintenance import prune_windows
-from notifications.models import Delivery
 from notifications.notices import route_notices
 from notifications.routing import has_news, route_history
 from notifications.sending import channels_with_work, send_due
@@ -31,8 +30,8 @@ def digest_is_due(now: datetime) -> bool:
 
 
 def queue_digest(holder: Holder, now: datetime) -> None:
+    from notifications.digest_mail import queue_for
+
     day, addresses = daily.due_digest(now)
     if addresses:
-        deliveries = daily.digest_deliveries(day, addresses, daily.after_first_scan(now))
-        with holder.transaction():
-            Delivery.objects.bulk_create(deliveries, ignore_conflicts=True)
+        queue_for(day, addresses, daily.after_first_scan(now))

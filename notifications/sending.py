@@ -37,11 +37,19 @@ def send_due() -> None:
             list(pool.map(_take_turn, channel_ids))
 
 
+def send_now(channel_id: int | None) -> None:
+    """Send what is due for one channel, after any other sender of it has finished."""
+    with ThreadPoolExecutor(1) as pool:
+        while not pool.submit(_take_turn, channel_id).result():
+            time.sleep(0.1)
+
+
 def _lease_name(channel_id: int | None) -> str:
     return f"send:{channel_id or 'digest'}"
 
 
-def _take_turn(channel_id: int | None) -> None:
+def _take_turn(channel_id: int | None) -> bool:
+    """False if someone else is sending. It closes its thread's database connection."""
     end = time.monotonic() + _TURN
     try:
         with hold(_lease_name(channel_id), _TURN + 2 * dispatch.DEADLINE) as holder:
@@ -56,6 +64,7 @@ def _take_turn(channel_id: int | None) -> None:
         logger.warning("Stopped sending, because %s", error)
     finally:
         connection.close()
+    return holder is not None
 
 
 def _attempt(delivery: Delivery, holder: Holder) -> None:
