@@ -3,12 +3,15 @@
 from typing import Any
 
 from django import template
+from django.contrib.auth.models import User
 from django.http import HttpRequest
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 
 from issues.blindness import blind_spots
+from judge.verdicts import Kind
+from notifications.status import setup_gaps
 
 register = template.Library()
 
@@ -74,3 +77,13 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
 def blind_banner() -> dict[str, Any]:
     spots = blind_spots(timezone.now(), BANNER_SPOTS + 1)
     return {"spots": spots[:BANNER_SPOTS], "more": len(spots) > BANNER_SPOTS}
+
+
+@register.inclusion_tag("parts/setup_note.html")
+def setup_note(user: User) -> dict[str, Any]:
+    return {"gaps": setup_gaps(), "user": user}
+
+
+@register.filter
+def kind_label(kind: str) -> str:
+    return Kind(kind).label

@@ -44,6 +44,9 @@ def exact(value: datetime | float | str) -> str:
     return f"{local:%a} {local.day} {local:%b %Y %H:%M:%S %Z} ({iso(local)})"
 
 
+register.filter("utc_text", iso)
+
+
 @register.filter
 def duration(seconds: float | None) -> str:
     """Short enough for a table: "340ms", "4.2s", "1h 30m"."""

@@ -1,0 +1,52 @@
+"""An issue's page: its evidence, diagnosis, history and who was told."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from dashboard.pages.allowance import threshold_for
+from dashboard.pages.evidence import issue_evidence
+from dashboard.pages.paging import paginate
+from dashboard.templatetags.formats import duration, moment
+from issues.models import Issue
+from judge.diagnosis import diagnose, find_patterns
+from judge.verdicts import Details
+from notifications.status import who_was_told
+
+HISTORY_PAGE = 25
+_LABELS = {"allowed_seconds": "Allowed", "run_id": "Run", "other_runs": "Other late runs"}
+
+
+@require_safe
+def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
+    now = timezone.now()
+    issue = get_object_or_404(Issue.objects.select_related("service", "task__service"), pk=pk)
+    cause = Issue.objects.filter(service=issue.service, task=None, holds=True).order_by("-kind")
+    context = {
+        "issue": issue,
+        "cause": (found := cause.first()),
+        "account": issue.account(now),
+        "details": _in_words(issue.details),
+        "steps": diagnose(evidence := issue_evidence(issue, found, now)),
+        "evidence": evidence.task,
+        "patterns": find_patterns(evidence.task, evidence.now) if evidence.task else [],
+        "can_be_allowed": threshold_for(issue) is not None,
+        "page": paginate(request, issue.history.order_by("-id"), HISTORY_PAGE),
+        "audience": who_was_told(issue, now),
+    }
+    return render(request, "pages/issue.html", context)
+
+
+def _in_words(details: Details) -> list[tuple[str, object]]:
+    """Labels and values. The error is left out, as the page gives it a block of its own."""
+    rows: list[tuple[str, object]] = []
+    for name, value in details.items():
+        label = _LABELS.get(name) or name.removesuffix("_seconds").replace("_", " ").capitalize()
+        if name.endswith("_seconds") and not isinstance(value, str):
+            rows.append((label, duration(value)))
+        elif name.endswith("_at") or name.startswith("last_") or name == "deadline":
+            rows.append((label, moment(value) if value else "Never"))
+        elif name != "error":
+            rows.append((label, value))
+    return rows

@@ -1,0 +1,72 @@
+"""What the pages say of one task: its health, its schedule and its next run."""
+
+from dataclasses import dataclass
+
+from catalog.models import Health, Task
+from judge.schedule_words import period_words
+from judge.schedules import Schedule, ScheduleError, parse_schedule
+
+# A pass decides these, so they are worth nothing while the scan is overdue.
+JUDGED = (Health.PROBLEM, Health.UNKNOWN, Health.WAITING, Health.OK)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    task: Task
+    health: Health
+    unknown_because: str
+    schedule: Schedule | None
+    schedule_error: str
+    next_due: float | None
+
+    @property
+    def from_gauges(self) -> bool:
+        return "gauges" in self.task.sources
+
+    @property
+    def from_reports(self) -> bool:
+        return not self.task.is_queue and self.task.sources != "gauges"
+
+    @property
+    def schedule_words(self) -> str:
+        task = self.task
+        if self.schedule:
+            return self.schedule.words()
+        if self.schedule_error:
+            return "Its schedule cannot be read"
+        if task.is_queue:
+            return "A queue"
+        if task.scheduler:
+            return "The scheduler's heartbeat"
+        if task.unlisted_since:
+            return "No longer in its scheduler's list"
+        if not self.from_gauges:
+            return "No schedule, so it cannot be missed"
+        if task.interval:
+            return f"About {period_words(task.interval).partition(',')[0].lower()}"
+        return "Set by its scheduler"
+
+
+def standing(task: Task, now: float, scan_is_overdue: bool) -> Standing:
+    schedule, error = None, ""
+    if task.schedule or task.every:
+        try:
+            schedule = parse_schedule(task.schedule, task.timezone, task.dialect, task.every)
+        except ScheduleError as fault:
+            error = str(fault)
+    health, because = Health(task.health), task.unknown_because
+    if scan_is_overdue and health in JUDGED:
+        health, because = Health.UNKNOWN, "the scan is overdue"
+    return Standing(task, health, because, schedule, error, _next_due(task, schedule, now))
+
+
+def _next_due(task: Task, schedule: Schedule | None, now: float) -> float | None:
+    if task.retired_at or task.unlisted_since:
+        return None
+    if schedule is None:
+        due = task.last_due + task.interval if task.last_due and task.interval else 0
+        return due if due > now else None
+    if schedule.every is None:
+        return schedule.next_after(now)
+    last = task.last_start or task.schedule_changed
+    return schedule.next_after(last) if last else None
