@@ -50,7 +50,7 @@ def route_history(holder: Holder, now: datetime) -> None:
         _route(last, due, holder, now)
     if replanned:
         with holder.transaction():
-            RoutingState(plan=version).save()
+            RoutingState.objects.update_or_create(id=1, defaults={"plan": version})
 
 
 def _is_new(version: str) -> bool:
