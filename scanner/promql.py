@@ -24,8 +24,8 @@ _LONGEST_GET = 2000
 
 class Series(msgspec.Struct, gc=False):
     metric: dict[str, str]
-    value: tuple[float, float] = (0, 0)
-    values: list[tuple[float, float]] = []
+    value: tuple[float, str] = (0, "NaN")
+    values: list[tuple[float, str]] = []
 
 
 class _Data(msgspec.Struct):
@@ -40,8 +40,7 @@ class _Answer(msgspec.Struct, rename={"is_partial": "isPartial"}):
     is_partial: bool = False
 
 
-# Sample values arrive as text, such as "NaN", which lax decoding turns into floats.
-_decode = msgspec.json.Decoder(_Answer, strict=False).decode
+_decode = msgspec.json.Decoder(_Answer).decode
 
 
 class _QuerySession(Session):

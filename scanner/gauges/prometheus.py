@@ -46,7 +46,7 @@ class PrometheusGauges(Store):
         counters = f"sum by ({self._task_labels}) ({self.select(FAILURES)} > 0 < 1e15)"
         for row in self.query(counters):
             if (gauges := tasks.get(self._task_of(row.metric))) is not None:
-                gauges[FAILED] = gauges.get(FAILED, 0) + row.value[1]
+                gauges[FAILED] = gauges.get(FAILED, 0) + float(row.value[1])
         services = self._pulses({ServiceKey(*pair) for pair in {k[:2] for k in tasks}}, window)
         return Snapshot(services, {key: gauges for key, gauges in tasks.items() if key.name})
 
@@ -63,7 +63,7 @@ class PrometheusGauges(Store):
             if (key := self._task_of(row.metric)) in wanted:
                 name = row.metric["__name__"]
                 labels = (v for k, v in sorted(row.metric.items()) if k not in not_of_host)
-                samples = [s for s in row.values if makes_sense(name, s[1], self.now)]
+                samples = _sensible(name, row.values, self.now)
                 traces[key].append(Trace(name, f"{self.connection.pk}:{','.join(labels)}", samples))
         return traces
 
@@ -72,7 +72,7 @@ class PrometheusGauges(Store):
         ticks = self._over(self.select([TICK], *matchers), since)
         counts: dict[ServiceKey, float] = defaultdict(float)
         for row in self.query(f"sum by ({self.service_labels}) (count_over_time({ticks}))"):
-            counts[self.service_of(row.metric)] += row.value[1]
+            counts[self.service_of(row.metric)] += float(row.value[1])
         return dict(counts)
 
     def signs_of_life(
@@ -86,7 +86,7 @@ class PrometheusGauges(Store):
         newest: dict[ServiceKey, float] = {}
         moments = []
         for row in self.query(f"({both})[{span(self.now - since)}:{span(step)}]"):
-            times = [value for _, value in row.values]
+            times = [float(value) for _, value in row.values]
             if "truant" in row.metric:
                 moments += times
             else:
@@ -110,7 +110,7 @@ class PrometheusGauges(Store):
             rows += self.query(_tagged(f"max {by} ({others})", "sample"))
         for row in rows:
             values, tag = found[self.service_of(row.metric)], row.metric["truant"]
-            values[tag] = max(values.get(tag, 0), row.value[1])
+            values[tag] = max(values.get(tag, 0), float(row.value[1]))
         return {
             key: Pulse(
                 sample=found[key].get("sample", self.now),
@@ -125,13 +125,18 @@ class PrometheusGauges(Store):
         service, environment = self.connection.service_label, self.connection.environment_label
         task, now = self.connection.task_label, self.now
         tasks: dict[TaskKey, Gauges] = {}
-        by_labels: dict[tuple[str | None, ...], Gauges] = {}
+        by_labels: dict[tuple[object, ...], Gauges] = {}
         for row in rows:
             label = row.metric.get
-            labels = (label(service), label("job"), label(environment), label(task))
+            name, value = row.metric["__name__"], float(row.value[1])
+            labels = (
+                label(service),
+                label("job"),
+                label(environment),
+                name != TICK and label(task),
+            )
             if (gauges := by_labels.get(labels)) is None:
                 gauges = by_labels[labels] = tasks.setdefault(self._task_of(row.metric), {})
-            name, value = row.metric["__name__"], row.value[1]
             if not makes_sense(name, value, now):
                 gauges.setdefault(name, nan)
             elif not gauges.get(name, -1) >= value:
@@ -161,3 +166,10 @@ class PrometheusGauges(Store):
 def _tagged(expression: str, tag: str) -> str:
     """Tells apart the results of expressions that share one query."""
     return f'label_replace({expression}, "truant", "{tag}", "", "")'
+
+
+def _sensible(name: str, samples: list[tuple[float, str]], now: float) -> list[tuple[float, float]]:
+    # A gauge holds few distinct values, so each is read and checked once.
+    values = {text: float(text) for text in {text for _, text in samples}}
+    values = {text: value for text, value in values.items() if makes_sense(name, value, now)}
+    return [(at, values[text]) for at, text in samples if text in values]

@@ -74,6 +74,9 @@ class TaskView:
 
     def _follow_due_times(self) -> None:
         memory, due = self.memory, self.gauges.get(DUE, 0)
+        if memory.unlisted_since and self.listed and memory.due is None:
+            # It is back in the schedule, and owes nothing for the time that it was out.
+            memory.void_due = max(memory.void_due, min(due, self.gauges[LISTED] - 60))
         settled = max(memory.last_start, memory.void_due)
         if memory.due is not None and memory.due <= settled:
             memory.due = None
