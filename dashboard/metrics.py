@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
+from django.db import Error
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
@@ -30,10 +31,13 @@ from store.models import Lease
 @require_safe
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    if not bearer(request):
-        return unauthorized()
     encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-    return HttpResponse(encode(_Snapshot(timezone.now())), content_type=content_type)
+    try:
+        if not bearer(request):
+            return unauthorized()
+        return HttpResponse(encode(_Snapshot(timezone.now())), content_type=content_type)
+    except Error:
+        return HttpResponse("The database did not answer.\n", "text/plain", status=503)
 
 
 class _Snapshot(Collector):

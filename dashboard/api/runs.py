@@ -6,13 +6,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router
+from ninja.errors import HttpError
 from pydantic import Field
 
 from dashboard.api.paging import Page, ServiceListing, page
 from dashboard.api.values import Moment, Name, Shape
-from runs.counting import count_up_to
-from runs.history import Cursor, RunFilter, list_runs, run_json
+from runs.history import RunFilter, list_runs, run_json
 from runs.models import State
+from runs.paging import count_up_to, cursor_text, parse_cursor
 
 router = Router(tags=["runs"])
 COUNTED = 10_000
@@ -68,7 +69,7 @@ class RunPage(Page[RunShape]):
 class RunListing(ServiceListing):
     limit: int = Field(100, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=100_000)
-    after: str | None = Field(None, pattern=r"^[0-9]{1,11}(\.[0-9]{1,20})?_[0-9]{1,18}$")
+    after: Name = ""
     """The `next` of the page before. Unlike `offset`, it never repeats a run as new ones arrive."""
     task: Name = ""
     component: Name = ""
@@ -92,8 +93,10 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
         since=query.since.timestamp() if query.since else None,
         until=query.until.timestamp() if query.until else None,
     )
-    began, _, pk = (query.after or "").partition("_")
-    after = Cursor(float(began), int(pk)) if query.after else None
+    try:
+        after = parse_cursor(query.after) if query.after else None
+    except ValueError as error:
+        raise HttpError(422, f"after: {error}") from error
     found = list_runs(wanted, now, query.limit + 1, after, query.offset)
     runs = found[: query.limit]
     most = max(COUNTED, query.window.stop + 1)
@@ -102,5 +105,5 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
         [run_json(run) for run in runs],
         min(count, most),
         count_is_exact=count <= most,
-        next="{!r}_{}".format(*runs[-1].cursor) if len(found) > len(runs) else None,
+        next=cursor_text(runs[-1].cursor) if len(found) > len(runs) else None,
     )

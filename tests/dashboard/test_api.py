@@ -10,12 +10,14 @@ from catalog.models import Health, Task
 from dashboard.api.issues import IssueShape, IssueWithHistory
 from dashboard.api.maintenance import Window
 from dashboard.api.paging import Page
+from dashboard.api.runs import RunPage
 from dashboard.api.tasks import TaskShape
 from issues.models import HistoryEntry
 from issues.shapes import issue_json
 from judge.verdicts import CLEAR, Kind
 from notifications.models import MaintenanceWindow
 from tests.factories import NOON, ServiceFactory, TaskFactory, open_issue, record
+from tests.support.reported_runs import days_ago, report_run
 
 HUGE = "9" * 30
 
@@ -102,6 +104,12 @@ def test_an_action_on_a_replaced_episode_is_a_conflict(api):
         ("tasks?offset=-1", 422, "offset:"),
         (f"tasks?offset={HUGE}", 422, "offset:"),
         ("tasks?limit=" + "9" * 5000, 422, "limit:"),
+        ("runs?limit=1001", 422, "1000"),
+        ("runs?since=never", 422, 'since: "never" is not a time'),
+        ("runs?until=0001-01-01", 422, "out of range"),
+        ("runs?state=ok", 422, "state:"),
+        ("runs?component=%00", 422, "component: holds a NUL"),
+        (f"runs?after=1_{HUGE}", 422, "not a place"),
         ("maintenance?limit=NaN", 422, "limit:"),
         (f"tasks/{HUGE}", 404, "There is no task"),
         (f"issues/{HUGE}", 404, "There is no issue"),
@@ -188,6 +196,45 @@ def test_a_list_makes_as_many_queries_for_many_rows_as_for_one(api, name):
     for _ in range(5):
         open_issue()
     assert queries() == for_one
+
+
+def test_runs_are_filtered_and_match_their_schema(api):
+    report_run("a", days_ago(3), "failed", component="db", usage={"rows": 2}, meta={"k": [1]})
+    report_run("a", days_ago(3) + 60, attempt=2, component="db")
+    report_run("b", days_ago(2), "failed", task="mail", service="crm", scheduled=False)
+    listed = RunPage.model_validate(api.get("/api/v1/runs").json())
+    assert [len(run.attempts) for run in listed.items] == [1, 2]
+    for query, expected in {
+        "": "ba",
+        "task=export": "a",
+        "service=crm": "b",
+        "environment=staging": "",
+        "component=db": "a",
+        "state=failed": "b",
+        "state=running": "",
+        "scheduled=false": "b",
+        "since=2027-02-27": "b",
+        "until=2027-02-27T00:00Z": "a",
+    }.items():
+        answer = api.get(f"/api/v1/runs?{query}").json()
+        assert [run["run_id"] for run in answer["items"]] == list(expected), query
+        assert (answer["count"], answer["count_is_exact"]) == (len(expected), True)
+
+
+@pytest.mark.parametrize("way", ["offset", "after"])
+def test_every_run_is_reached_although_counting_stops_early(api, monkeypatch, way):
+    monkeypatch.setattr("dashboard.api.runs.COUNTED", 3)
+    for number in range(7):
+        report_run(str(number), days_ago(1) + number // 2 / 3, ["failed", "succeeded"][number % 2])
+    seen, counts, place = [], [], {}
+    for _ in range(4):
+        answer = api.get("/api/v1/runs", {"limit": 2, **place}).json()
+        seen += [run["run_id"] for run in answer["items"]]
+        counts.append((answer["count"], answer["count_is_exact"]))
+        place = {"offset": len(seen)} if way == "offset" else {"after": answer["next"]}
+    assert (seen, answer["next"]) == (list("6543210"), None)
+    if way == "offset":
+        assert counts == [(3, False), (5, False), (7, True), (7, True)]
 
 
 def test_a_deploy_opens_and_ends_a_maintenance_window(api):

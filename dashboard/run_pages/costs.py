@@ -1,0 +1,109 @@
+"""The cost report and its export."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from dashboard.pages.paging import paginate
+from dashboard.run_pages.forms import CostForm
+from dashboard.run_pages.spreadsheet import Cell, csv_download
+from runs.cost import By, Cost, CostReport, Split, cost_report
+
+UNITS_SHOWN = 5
+UNLABELLED = "(unlabelled)"
+SLOW = 0.5
+"""Seconds. A report that took longer is shown again for a while, and says how old it is."""
+_SHOWN_AGAIN_FOR = timedelta(minutes=5)
+_COLUMNS = {
+    "cost_center": ["cost_center"],
+    "task": ["service", "environment", "task"],
+    "partition": ["partition"],
+}
+Question = tuple[date, date, By]
+
+
+@dataclass(frozen=True, slots=True)
+class _Summed:
+    report: CostReport
+    at: datetime
+
+
+_last_slow: dict[Question, _Summed] = {}
+
+
+@require_safe
+def cost_page(request: HttpRequest) -> HttpResponse:
+    now = timezone.now()
+    form = CostForm(request.GET, now)
+    if not form.is_valid():
+        return render(request, "runs/costs.html", {"form": form})
+    question = _question(form)
+    summed = _sum_or_recall(question, now)
+    report, units = summed.report, summed.report.units[:UNITS_SHOWN]
+    page = paginate(request, report.lines)
+    context = {
+        "form": form,
+        "by": question[2].value,
+        "page": page,
+        "total": len(report.lines),
+        "units": units,
+        "other_units": len(report.units) - len(units),
+        "lines": [(subject, cost, _usage(cost, units)) for subject, cost in page],
+        "sum": report.total,
+        "sum_usage": _usage(report.total, units),
+        "summed_at": summed.at if summed.at != now else None,
+    }
+    return render(request, "runs/costs.html", context)
+
+
+@require_safe
+def export(request: HttpRequest) -> HttpResponseBase:
+    form = CostForm(request.GET, timezone.now())
+    if not form.is_valid():
+        return render(request, "runs/costs.html", {"form": form}, status=400)
+    first, last, by = _question(form)
+    columns = [column for label in by.value for column in _COLUMNS[label]]
+    return csv_download(
+        f"truant-costs-{first}-to-{last}.csv",
+        [*columns, "measure", "first_attempts", "retries", "total"],
+        _rows(cost_report(first, last, by), columns),
+    )
+
+
+def _question(form: CostForm) -> Question:
+    given = form.cleaned_data
+    return given["since"], given["until"], By[given["by"].upper()]
+
+
+def _sum_or_recall(question: Question, now: datetime) -> _Summed:
+    """Summing reads every run of the period, which turning a page should not wait for."""
+    kept = _last_slow.get(question)
+    if kept and timedelta() <= now - kept.at < _SHOWN_AGAIN_FOR:
+        return kept
+    began = time.monotonic()
+    summed = _Summed(cost_report(*question), now)
+    if time.monotonic() - began > SLOW:
+        _last_slow.clear()
+        _last_slow[question] = summed
+    return summed
+
+
+def _usage(cost: Cost, units: list[str]) -> list[Split | None]:
+    return [cost.usage.get(unit) for unit in units]
+
+
+def _rows(report: CostReport, columns: list[str]) -> Iterator[list[Cell]]:
+    """A row for each measure, so that the columns are the same whatever units jobs report."""
+    for subject, cost in report.lines:
+        named = subject._replace(cost_center=subject.cost_center or UNLABELLED)
+        labels = [getattr(named, column) for column in columns]
+        measures = {"attempts": cost.attempts, "duration_seconds": cost.seconds}
+        measures |= {f"usage.{unit}": split for unit, split in sorted(cost.usage.items())}
+        for measure, split in measures.items():
+            yield [*labels, measure, split.first, split.retries, split.total]

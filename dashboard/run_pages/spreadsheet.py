@@ -1,0 +1,56 @@
+"""CSV downloads: streamed, and with users' text kept from being read as a formula."""
+
+import csv
+import io
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from django.http import StreamingHttpResponse
+
+Cell = str | float | None
+_ROWS_PER_CHUNK = 500
+_REST = 2.0
+# With the full-width forms, which East Asian spreadsheets also take.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def csv_download(
+    name: str, headings: Sequence[str], rows: Iterable[Sequence[Cell]]
+) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        _giving_way(_chunks(chain([headings], rows))),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    )
+
+
+def _chunks(rows: Iterator[Sequence[Cell]]) -> Iterator[str]:
+    # Without the mark, Excel reads the file in a legacy encoding.
+    yield "\ufeff"
+    while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_inert, row) for row in chunk)
+        yield text.getvalue()
+
+
+def _inert(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() else round(cell, 6)
+    if isinstance(cell, str) and (
+        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS)
+    ):
+        return f"'{cell}"
+    return cell
+
+
+def _giving_way(chunks: Iterator[str]) -> Iterator[str]:
+    """Rests between chunks while other threads have work: a busy thread starves the reports."""
+    own, everyone = time.thread_time(), time.process_time()
+    for chunk in chunks:
+        yield chunk
+        worked = time.thread_time() - own
+        others_worked = time.process_time() - everyone - worked
+        own, everyone = time.thread_time(), time.process_time()
+        if others_worked > worked / 10:
+            time.sleep(_REST * worked)

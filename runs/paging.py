@@ -1,0 +1,30 @@
+"""Paging through runs at a cost that ignores the size of the history."""
+
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+
+from judge.times import EARLIEST, LATEST
+from runs.history import Cursor, RunFilter, _lanes, iter_runs
+from runs.models import State
+
+
+def count_up_to(wanted: RunFilter, now: datetime, most: int) -> int:
+    if wanted.outcome in (State.RUNNING, State.LOST):
+        return sum(1 for _ in islice(iter_runs(wanted, now), most))
+    count = 0
+    for lane in _lanes(wanted):
+        count += lane.values("id")[: most - count].count()
+    return count
+
+
+def cursor_text(cursor: Cursor) -> str:
+    return f"{cursor.began!r}_{cursor.id}"
+
+
+def parse_cursor(text: str) -> Cursor:
+    began, _, pk = text.partition("_")
+    with suppress(ValueError):
+        if EARLIEST <= float(began) <= LATEST and 0 < int(pk) < 2**63:
+            return Cursor(float(began), int(pk))
+    raise ValueError(f'"{text[:40]}" is not a place in the list of runs')
