@@ -11,11 +11,24 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 # As WSGI in a pool of threads, Django keeps its connections and streams exports in flat memory.
 _django = WSGIMiddleware(get_wsgi_application(), workers=8)  # type: ignore[arg-type]
 
+# These need Django to be set up.
+from runs.receiver import PROTOCOLS, Answer, Receiver  # noqa: E402
+from runs.writer import Writer  # noqa: E402
+
+_LIVE = Answer(200, b"ok\n", [(b"content-type", b"text/plain")])
+_receiver = Receiver(Writer(), PROTOCOLS)
+# Now, not with the first report: it records that reports could be taken while none came.
+_receiver.writer.start()
+
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
-    if scope["type"] == "http" and scope["path"] == "/health/live":
-        headers = [(b"content-type", b"text/plain"), (b"content-length", b"3")]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": b"ok\n"})
-    else:
+    answer = None
+    if scope["type"] == "http":
+        live = scope["path"] == "/health/live"
+        answer = _LIVE if live else await _receiver.handle(scope, receive)
+    if answer is None:
         await _django(scope, receive, send)
+        return
+    headers = [*answer.headers, (b"content-length", b"%d" % len(answer.body))]
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    await send({"type": "http.response.body", "body": answer.body})

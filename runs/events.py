@@ -1,0 +1,68 @@
+"""What every protocol parses its requests into, and how a request is refused."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from judge.facts import TaskKey
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class Step(StrEnum):
+    STARTED = "started"
+    PROGRESS = "progress"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    COMMITTED = "committed"
+
+
+class Declaration(NamedTuple):
+    """A schedule that has been checked, under the names of the task's columns."""
+
+    schedule: str
+    every: float | None
+    timezone: str
+    dialect: str
+
+
+class Event(NamedTuple):
+    task: TaskKey
+    run_id: str
+    step: Step
+    at: float
+    stamped: bool = True
+    """False where `at` is the time of receipt."""
+    attempt: int = 1
+    values: Mapping[str, Any] = _NOTHING
+    """By the attempt's column, as `runs.fields` reads them. None of them is None."""
+    usage: Mapping[str, float] = _NOTHING
+    declaration: Declaration | None = None
+    scheduler: bool = False
+
+
+class QueueReading(NamedTuple):
+    task: TaskKey
+    at: float
+    oldest_pending_seconds: float | None
+    depth: int | None
+    failed_total: int | None
+
+
+Report = Event | QueueReading
+
+
+class Refusal(Exception):
+    """Nothing of the request is stored. `position` counts a batch's reports from 0."""
+
+    def __init__(
+        self, message: str, field: str | None = None, status: int = 400, position: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.field, self.status, self.position = field, status, position
+
+
+def unknown_key() -> Refusal:
+    return Refusal("The key is unknown or revoked. `truant key create` prints one.", status=401)

@@ -1,0 +1,104 @@
+"""The report endpoints, as a thin ASGI application.
+
+A protocol is a function from a request to an answer, listed under its first path segment. It
+parses the request into reports, and waits for the writer to commit them.
+"""
+
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from catalog.keys import digest_of, service_of
+from runs import native
+from runs.events import Refusal, Report, unknown_key
+from runs.ingest import Submission
+from runs.writer import Writer
+
+MAX_BODY = 2**20
+RETRY_AFTER = b"5"
+
+_JSON = (b"content-type", b"application/json")
+_EXTRA_HEADERS = {503: [(b"retry-after", RETRY_AFTER)], 405: [(b"allow", b"POST")]}
+
+
+class Request(NamedTuple):
+    scope: Any
+    receive: Any
+    path: str
+    """What follows the protocol's own segment."""
+
+    async def body(self) -> bytes:
+        parts, size = [], 0
+        while True:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise Refusal("The request broke off.")
+            parts.append(message.get("body", b""))
+            size += len(parts[-1])
+            if size > MAX_BODY:
+                raise Refusal(f"A request has at most {MAX_BODY:,} bytes. Split it.", status=413)
+            if not message.get("more_body"):
+                return b"".join(parts)
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    headers: Sequence[tuple[bytes, bytes]] = (_JSON,)
+
+
+class Key(NamedTuple):
+    digest: str
+    service: str
+
+
+Protocol = Callable[["Receiver", Request], Awaitable[Answer]]
+
+
+class Receiver:
+    def __init__(self, writer: Writer, protocols: dict[str, Protocol]) -> None:
+        self.writer = writer
+        self._protocols = protocols
+        self._keys: dict[str, Key] = {}
+
+    async def handle(self, scope: Any, receive: Any) -> Answer | None:
+        """None if the request is for something else."""
+        segment, _, rest = scope["path"][1:].partition("/")
+        if (protocol := self._protocols.get(segment)) is None:
+            return None
+        try:
+            return await protocol(self, Request(scope, receive, rest))
+        except Refusal as refusal:
+            about = {"error": str(refusal), "field": refusal.field, "position": refusal.position}
+            body = json.dumps({name: value for name, value in about.items() if value is not None})
+            headers = [_JSON, *_EXTRA_HEADERS.get(refusal.status, ())]
+            return Answer(refusal.status, f"{body}\n".encode(), headers)
+
+    async def key(self, secret: str) -> Key:
+        """Remembered for speed. Whether it is revoked is checked again with each commit."""
+        digest = digest_of(secret)
+        if digest not in self._keys:
+            if (service := await self.writer.ask(partial(service_of, digest))) is None:
+                raise unknown_key()
+            self._keys[digest] = Key(digest, service)
+        return self._keys[digest]
+
+
+async def _native(
+    parse: Callable[[bytes, str, float], Sequence[Report]], receiver: Receiver, request: Request
+) -> Answer:
+    if request.scope["method"] != "POST":
+        raise Refusal("Send reports with POST.", status=405)
+    key = await receiver.key(request.path.removesuffix("/"))
+    body = await request.body()
+    reports = parse(body, key.service, time.time())
+    await receiver.writer.submit(Submission(reports, key.digest), len(body))
+    return Answer(200, b'{"accepted": %d}\n' % len(reports))
+
+
+PROTOCOLS: dict[str, Protocol] = {
+    "events": partial(_native, native.parse_events),
+    "queues": partial(_native, native.parse_queue_readings),
+}
