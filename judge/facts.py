@@ -45,6 +45,8 @@ class ServiceFacts:
     """The first tick after the scheduler's latest stop."""
     silent_for: float | Unseen | None = None
     """Seconds for which the store was up and had nothing newer than `as_of`."""
+    allowance: float | None = None
+    """Stands in for `scheduler_stopped_after`, where a heartbeat task has its own."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,8 @@
 """The rule for each kind of issue that any source can show."""
 
-from judge.facts import UNSEEN, ServiceFacts, Streak, TaskFacts, Unseen
+import math
+
+from judge.facts import UNSEEN, Running, ServiceFacts, Streak, TaskFacts, Unseen
 from judge.run_rules import judge_runs
 from judge.thresholds import Thresholds
 from judge.times import iso
@@ -34,13 +36,23 @@ def is_retired(facts: TaskFacts, limits: Thresholds) -> bool:
     return left is not None and facts.as_of - left > limits.retire_after
 
 
+def overdue_at(run: Running, limits: Thresholds) -> float:
+    """When a run that has not ended begins to overrun."""
+    return min(run.since + limits.overrun_after, _deadline(run, limits))
+
+
+def _deadline(run: Running, limits: Thresholds) -> float:
+    return run.due + limits.deadline if run.due and limits.deadline else math.inf
+
+
 def _scheduler_stopped(facts: ServiceFacts, limits: Thresholds) -> Verdict:
     tick = facts.last_tick
     if tick is UNSEEN:
         return UNKNOWN
-    if tick is None or facts.as_of - tick <= limits.scheduler_stopped_after:
+    allowance = facts.allowance or limits.scheduler_stopped_after
+    if tick is None or facts.as_of - tick <= allowance:
         return CLEAR
-    details = {"last_tick": iso(tick), "allowed_seconds": limits.scheduler_stopped_after}
+    details = {"last_tick": iso(tick), "allowed_seconds": allowance}
     return Verdict(State.HOLDS, anchor=tick, since=tick, details=details)
 
 
@@ -74,21 +86,17 @@ def _missed(facts: TaskFacts, limits: Thresholds, back_since: float | None) -> V
 def _overrunning(facts: TaskFacts, limits: Thresholds) -> Verdict:
     if facts.running is UNSEEN:
         return UNKNOWN
-    late = []
-    for run in facts.running:
-        deadline = run.due + limits.deadline if run.due and limits.deadline else None
-        if deadline is not None and facts.as_of > deadline:
-            late.append((run, deadline))
-        elif facts.as_of - run.since > limits.overrun_after:
-            late.append((run, None))
+    late = [run for run in facts.running if facts.as_of > overdue_at(run, limits)]
     if not late:
         return CLEAR
-    run, deadline = min(late, key=lambda pair: pair[0].since)
+    run = min(late, key=lambda run: run.since)
+    deadline = _deadline(run, limits)
     details: dict[str, str | float | None] = {
         "started_at": iso(run.since),
         "allowed_seconds": limits.overrun_after,
     }
-    extras = {"deadline": iso(deadline), "run_id": run.run_id, "other_runs": len(late) - 1}
+    passed = iso(deadline) if facts.as_of > deadline else None
+    extras = {"deadline": passed, "run_id": run.run_id, "other_runs": len(late) - 1}
     details |= {name: value for name, value in extras.items() if value}
     return Verdict(State.HOLDS, anchor=run.since, since=run.since, details=details)
 

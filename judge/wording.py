@@ -85,6 +85,63 @@ def _skipping(e: _Evidence) -> Account:
     )
 
 
+def _no_work(e: _Evidence) -> Account:
+    threshold = e.details["threshold"]
+    return Account(
+        "Each run processes some items"
+        if threshold == 1
+        else f"Fewer than {threshold} runs in a row process nothing",
+        f"Processed no items {e.times('empty_runs_in_a_row')}; "
+        f"{e.last('last_work', 'processed any')}",
+    )
+
+
+def _stalled(e: _Evidence) -> Account:
+    return Account(
+        f"Its progress moves at least every {e.span()}",
+        f"Still running, with no progress for {e.age('last_progress')}",
+    )
+
+
+def _too_short(e: _Evidence) -> Account:
+    least = e.span("min_seconds")
+    return Account(
+        f"A successful run takes at least {least}",
+        f"Succeeded in only {e.span('duration_seconds')}; expected at least {least}",
+    )
+
+
+def _unconfirmed(e: _Evidence) -> Account:
+    return Account(
+        f"A completion record follows each success within {e.span()}",
+        f"Reported success {e.age('succeeded_at')} ago, and there is no completion record",
+    )
+
+
+def _unverified(e: _Evidence) -> Account:
+    if e.details.get("started_at"):
+        expected = "It reports the end of each run"
+        seen = f"Started {e.age('started_at')} ago and has not reported an end"
+    else:
+        expected = "It reports at each due time"
+        seen = f"Due {e.age('due_at')} ago and has not reported"
+    return Account(expected, f"{seen}; Truant was down meanwhile, so the report may have been lost")
+
+
+def _queue_backlog(e: _Evidence) -> Account:
+    return Account(
+        f"No job waits longer than {e.span()}",
+        f"The oldest pending job has waited {e.span('oldest_pending_seconds')}; allowed {e.span()}",
+    )
+
+
+def _queue_failing(e: _Evidence) -> Account:
+    return Account(
+        f"No job fails within {e.span('window_seconds')}",
+        f"The count of failed jobs grew {e.age('grew_at')} ago, and is {e.details['failed_total']}",
+    )
+
+
 _ACCOUNTS: dict[Kind, Callable[[_Evidence], Account]] = {
     Kind.SCHEDULER_STOPPED: _scheduler_stopped,
     Kind.SERVICE_SILENT: _service_silent,
@@ -92,4 +149,11 @@ _ACCOUNTS: dict[Kind, Callable[[_Evidence], Account]] = {
     Kind.OVERRUNNING: _overrunning,
     Kind.FAILING: _failing,
     Kind.SKIPPING: _skipping,
+    Kind.NO_WORK: _no_work,
+    Kind.STALLED: _stalled,
+    Kind.TOO_SHORT: _too_short,
+    Kind.UNCONFIRMED: _unconfirmed,
+    Kind.UNVERIFIED: _unverified,
+    Kind.QUEUE_BACKLOG: _queue_backlog,
+    Kind.QUEUE_FAILING: _queue_failing,
 }

@@ -34,7 +34,8 @@ _USAGE = """
     WHERE excluded.amount > old.amount
 """
 _QUEUE = """
-    INSERT INTO runs_queue AS old (task_id, reported_at, oldest_pending_seconds, depth, failed_total)
+    INSERT INTO runs_queue AS old
+        (task_id, reported_at, oldest_pending_seconds, depth, failed_total)
     {rows} ON CONFLICT (task_id) DO UPDATE SET
         reported_at = excluded.reported_at,
         oldest_pending_seconds = excluded.oldest_pending_seconds,

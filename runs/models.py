@@ -108,9 +108,14 @@ class Attempt(models.Model):
     failed_peak = models.BigIntegerField(null=True)
     failed_peak_at = models.FloatField(null=True)
 
+    # Kept by the pass.
+    asked_at = models.FloatField(null=True, help_text="When the completion URL was last asked")
+    flagged_at = models.FloatField(null=True, help_text="When an issue first counted it as hung")
     settled = models.BooleanField(
         db_default=False, help_text="It never ended, and no pass need look at it again"
     )
+
+    # Last, so that reading the other columns never has to step over it.
     output_at = models.FloatField(null=True)
     output = models.TextField(db_default="")
 
@@ -223,6 +228,27 @@ class Partition(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Tally(models.Model):
+    """The older part of a long streak, which a pass need not count again."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=20)
+    partition = models.CharField(max_length=MAX_LABEL, blank=True)
+    after = models.FloatField(help_text="What ended the streak before")
+    until = models.FloatField(help_text="Runs before this are counted")
+    count = models.BigIntegerField()
+    first = models.FloatField(null=True)
+    latest = models.FloatField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task", "kind", "partition"], name="one_tally")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.count} {self.kind}"
 
 
 class Queue(models.Model):

@@ -89,7 +89,7 @@ def raise_marks(events: Sequence[Event], tasks: Mapping[TaskKey, Locked]) -> Non
         task = tasks[event.task]
         if event.values or event.declaration or not task.marks.has_starts:
             before = raised.get(task.id, task.marks)
-            due = event.values.get("scheduled_for", 0.0)
+            due = 0.0 if "ad_hoc" in event.values else event.values.get("scheduled_for", 0.0)
             after = Marks(
                 # A due time far ahead is a mistake, and would hide every true one after it.
                 max(before.last_scheduled_for, due if due <= event.at + DAY else 0.0),

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.db import transaction
-
 from judge.outages import Gap, Outages
 from runs.models import Uptime
 
@@ -33,34 +31,25 @@ class Recorder:
 @dataclass(frozen=True, slots=True)
 class Record:
     outages: Outages
-    unnoticed: list[Gap]
-    """Gaps that have ended and have not been announced."""
-    stretches_to_mark: list[int]
+    unnoticed: dict[int, Gap]
+    """Gaps that have ended and have not been announced, by the stretch that ended each."""
 
 
 def read_record(now: float) -> Record:
     """A gap is a time that no server's stretch covers, from the first server's start on."""
-    rows = Uptime.objects.order_by("began", "id").values_list("id", "began", "until", "noticed")
-    gaps, unnoticed, to_mark = [], [], []
-    first = covered = None
+    stretches = Uptime.objects.filter(began__lte=now).order_by("began", "id")
+    rows = list(stretches.values_list("id", "began", "until", "noticed"))
+    if not rows:
+        return Record(Outages(now), {})
+    gaps, unnoticed = [], {}
+    first = covered = rows[0][1]
     for pk, began, until, noticed in rows:
-        if covered is None:
-            first, covered = began, until
-        elif covered < began <= now:
+        if began > covered:
             gaps.append(Gap(covered, began))
             if not noticed:
-                unnoticed.append(gaps[-1])
-                to_mark.append(pk)
+                unnoticed[pk] = gaps[-1]
         covered = max(covered, until)
-    as_of = now
-    if covered is not None and now - covered > STALL:
-        gaps.append(Gap(covered, now))
-    elif covered is not None:
-        # The next beat will tell whether the moments since this one were a gap.
-        as_of = min(now, covered)
-    return Record(Outages(as_of, tuple(gaps), first), unnoticed, to_mark)
-
-
-@transaction.atomic
-def mark_noticed(stretches: list[int]) -> None:
-    Uptime.objects.filter(pk__in=stretches).update(noticed=True)
+    if now - covered > STALL:
+        return Record(Outages(now, (*gaps, Gap(covered, now)), first), unnoticed)
+    # While a beat is late, it is too soon to say whether this is a gap.
+    return Record(Outages(min(now, covered + 1.5 * BEAT), tuple(gaps), first), unnoticed)
