@@ -85,7 +85,7 @@ class _ListFilter(django_filters.FilterSet):
         return any(self.data.get(name) for name in self.filters if name != self.tab_field)
 
     def counts(self) -> dict[str, int]:
-        return dict(self.qs.order_by().values_list(self.tab_field).annotate(Count("*")))
+        return dict(self.qs.order_by().values_list(self.tab_field).annotate(n=Count("*")))
 
 
 class IssueFilter(_ListFilter):

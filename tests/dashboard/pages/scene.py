@@ -1,6 +1,7 @@
 """Rows for the pages to show."""
 
 from datetime import timedelta
+from pathlib import Path
 
 from django.utils import timezone
 
@@ -11,6 +12,12 @@ from store.models import Lease
 from tests.factories import ServiceFactory, TaskFactory, open_issue
 
 AWKWARD = "<script>alert(1)</script> \"'&\\ отчёт " + "W" * 460
+
+
+def in_instance(truant, code):
+    """Run code that calls this module inside a separate Truant."""
+    truant.env["PYTHONPATH"] = str(Path(__file__).parents[3])
+    truant.python(f"from {__name__} import *; {code}")
 
 
 def scan_finished(ago=0, took=3600):
@@ -44,7 +51,7 @@ def troubled(name, kind=Kind.FAILING, service="shop", hours=2, **columns):
 
 
 def seed():
-    """Three services: one that reports its runs, one whose scheduler stopped, one with odd names."""
+    """A service that reports its runs, one whose scheduler stopped, and one with odd names."""
     now = timezone.now()
     hour = now.timestamp() // 3600 * 3600
     hourly = {"schedule": "0 * * * *", "sources": "reports", "schedule_changed": hour - 9e6}
@@ -68,3 +75,10 @@ def seed():
     TaskFactory(name="backup", health=Health.WAITING, schedule="30 2 * * *")
     TaskFactory(name="warm-up", health=Health.UNKNOWN, unknown_because="no source reports on it")
     scan_finished()
+
+
+def seed_journeys():
+    """A service for each journey in the browser, so that none disturbs another."""
+    for service in ("mouse", "keyboard", "refresh", "plain"):
+        for name in "abc":
+            troubled(name, service=service)

@@ -1,0 +1,59 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from catalog.models import Override, Task
+from catalog.policy import load_policy
+from judge.verdicts import Kind
+from tests.dashboard.pages.scene import add_runs, troubled
+from tests.factories import TaskFactory, open_issue
+
+
+def test_the_page_gives_evidence_runbook_and_comments_as_text(admin):
+    issue = open_issue(now=timezone.now(), runbook="https://wiki.example/sync")
+    comment = {"issue": f"{issue.pk}:1", "action": "commented", "note": "<b>mine</b>"}
+    admin.post("/issues/triage/", comment)
+    text = admin.get(issue.get_absolute_url()).text
+    for words in ("Failed 3 times in a row", "Each run succeeds", "&lt;b&gt;mine&lt;/b&gt;"):
+        assert words in text
+    assert 'href="https://wiki.example/sync"' in text
+
+
+def test_a_task_that_appeared_later_is_offered_as_the_new_name(admin):
+    issue = troubled("mail", Kind.MISSED, schedule="0 2 * * *")
+    TaskFactory(name="send-mail")
+    assert "renamed to" not in admin.get(issue.get_absolute_url()).text
+    Task.objects.filter(name="mail").update(created_at=timezone.now() - timedelta(days=3))
+    assert "renamed to &quot;send-mail&quot;" in admin.get(issue.get_absolute_url()).text
+
+
+def test_allowing_longer_is_previewed_then_keeps_everything_else(admin):
+    kept = {"severity": "critical", "runbook": "https://wiki.example/", "cost_center": "ops"}
+    Override.objects.create(task="sync:*", thresholds={"failure_threshold": 3}, **kept)
+    issue, sibling = troubled("sync:orders", Kind.OVERRUNNING), TaskFactory(name="sync:stock")
+    add_runs(issue.task, [(timezone.now().timestamp() - 86_400, "succeeded", 9000, 0)])
+    shown = admin.get(f"/issues/{issue.pk}/allow/").context
+    assert (shown["value"], shown["preview"].cleared) == ("4h", [issue])
+    assert [match.task_id for match in shown["preview"].won] == [issue.task_id]
+    assert not admin.get(f"/issues/{issue.pk}/allow/?value=90m").context["clears"]
+    assert Override.objects.count() == 1
+
+    for value in ("3h", "4h"):
+        admin.post(f"/issues/{issue.pk}/allow/", {"value": value})
+    mine, other = (load_policy().for_task(task.key) for task in (issue.task, sibling))
+    assert mine.override.thresholds == {"failure_threshold": 3, "overrun_after": 4 * 3600}
+    assert {name: getattr(mine.override, name) for name in kept} == kept
+    assert other.thresholds.overrun_after == 3600
+
+
+@pytest.mark.parametrize("value", ["", "soon", "0", "-5m"])
+def test_a_value_that_is_no_duration_is_refused_beside_its_field(admin, value):
+    issue = troubled("sync", Kind.MISSED)
+    response = admin.post(f"/issues/{issue.pk}/allow/", {"value": value})
+    assert (response.status_code, 'id="id_value_error"' in response.text) == (400, True)
+    assert not Override.objects.exists()
+
+
+def test_a_failure_cannot_be_allowed_longer(admin):
+    assert admin.get(f"/issues/{troubled('sync').pk}/allow/").status_code == 404
