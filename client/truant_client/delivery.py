@@ -64,15 +64,10 @@ class Delivery:
 
     def _send_less(self, entry: Entry, answer: Answer) -> Answer:
         """Resend without what Truant objects to: the run matters more than its trimmings."""
-        import json
-
-        try:
-            event = dict(json.loads(entry.line))
-        except (ValueError, TypeError):
-            return answer
+        event = _decoded(entry.line)
         while answer.refused:
             optional = [name for name in event if name not in ESSENTIAL]
-            named = [name for name in optional if f'"{name}' in answer.body]
+            named = [name for name in optional if name == _decoded(answer.body).get("field")]
             declared = [name for name in optional if name in DECLARATION]
             unwanted = declared if set(named) & set(declared) else named or declared or optional
             if not unwanted:
@@ -83,3 +78,12 @@ class Delivery:
                 what = "its schedule" if unwanted is declared else "some of its details"
                 warn(f"{event.get('task')} is reported without {what}: {refusal.reason}")
         return answer
+
+
+def _decoded(text: str | bytes) -> dict[str, object]:
+    import json
+
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        return {}
