@@ -21,6 +21,8 @@ from judge.thresholds import THRESHOLDS
 
 admin.site.site_header = admin.site.site_title = "Truant admin"
 admin.site.index_title = "Settings and records"
+# The lists need the width.
+admin.site.enable_nav_sidebar = False
 
 _COMMON = ["missed_after", "overrun_after", "failure_threshold", "skip_threshold"]
 _OPTIONAL = [name for name, threshold in THRESHOLDS.items() if not threshold.default]

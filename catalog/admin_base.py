@@ -9,12 +9,17 @@ from django.http import HttpRequest
 
 
 class TruantAdmin(admin.ModelAdmin):
-    """Lists that count once, and forms that write only what the person changed."""
+    """Forms that write only what the person changed."""
 
-    show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     intro = ""
     """A sentence above the list and the form."""
+
+    @admin.display(description="Created by")
+    def origin(self, row: Any) -> str:
+        if getattr(row, "from_setting", False):
+            return "A setting"
+        return "A config file" if row.from_file else "A person"
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         row = super().get_object(request, object_id, from_field)

@@ -1,17 +1,18 @@
 """What saving an override would do, worked out without saving it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from catalog.models import Override, Task
 from catalog.policy import load_policy
 from issues.models import Issue, Status
-from judge.facts import Running, ServiceFacts, Streak, TaskFacts, TaskKey
+from judge.facts import UNSEEN, Running, ServiceFacts, Streak, TaskFacts, TaskKey
 from judge.policy import OverrideRule, Policy, matches
 from judge.rules import judge_service, judge_task
+from judge.run_facts import EmptyRuns, QueueFacts, RunFacts, Success, Wait
 from judge.thresholds import Thresholds
-from judge.verdicts import Kind, State
+from judge.verdicts import CLEAR, Kind
 
 
 class Match(NamedTuple):
@@ -36,8 +37,7 @@ def preview_override(override: Override, now: datetime) -> Preview:
     """`override` is new, and would be listed last, or is a stored one with unsaved changes."""
     before, rule = load_policy(), override.rule
     rules = [rule if other.id == rule.id else other for other in before.overrides]
-    defaults = {name: getattr(before.defaults, name) for name in Thresholds.__slots__}
-    after = Policy(defaults, rules if rule in rules else [*rules, rule])
+    after = Policy(asdict(before.defaults), rules if rule in rules else [*rules, rule])
     preview = Preview([], [], [], _cleared(before, after, now))
     columns = ("id", "service__name", "service__environment", "name", "is_queue")
     for pk, *parts in Task.objects.filter(retired_at=None).values_list(*columns).order_by("name"):
@@ -58,41 +58,66 @@ def _fits(rule: OverrideRule, key: TaskKey) -> bool:
 
 
 def _cleared(before: Policy, after: Policy, now: datetime) -> list[Issue]:
-    cleared = []
     issues = Issue.objects.filter(status=Status.OPEN, holds=True).select_related("service", "task")
-    for issue in issues.order_by("rank", "since", "pk"):
-        if issue.task is None:
-            old, new = (policy.for_service(issue.service.key) for policy in (before, after))
-        else:
-            key = TaskKey(*issue.service.key, issue.task.name, issue.task.is_queue)
-            was, will = (p.for_task(key, issue.task.own_thresholds) for p in (before, after))
-            if was.enabled and not will.enabled:
-                cleared.append(issue)
-                continue
-            old, new = was.thresholds, will.thresholds
-        if old != new and _would_clear(issue, old, new, now.timestamp()):
-            cleared.append(issue)
-    return cleared
+    return [
+        issue
+        for issue in issues.order_by("rank", "since", "pk")
+        if _would_clear(issue, before, after, now.timestamp())
+    ]
 
 
-def _would_clear(issue: Issue, old: Thresholds, new: Thresholds, now: float) -> bool:
-    """Puts the issue's evidence before the judge again, under the new thresholds."""
-    kind, details = Kind(issue.kind), issue.details
+def _would_clear(issue: Issue, before: Policy, after: Policy, now: float) -> bool:
+    """Puts the issue's evidence before the judge again, under the new policy."""
+    kind, evidence = Kind(issue.kind), _Evidence(issue.details)
+    if issue.task is None:
+        # Only the return of its series clears a silent service, whatever the threshold.
+        service = ServiceFacts(now, last_tick=evidence.moment("last_tick"), silent_for=UNSEEN)
+        return judge_service(service, after.for_service(issue.service.key))[kind] == CLEAR
+    key = TaskKey(*issue.service.key, issue.task.name, issue.task.is_queue)
+    old, new = (policy.for_task(key, issue.task.own_thresholds) for policy in (before, after))
+    if old == new:
+        return False
+    only_gauges_skip = kind is Kind.SKIPPING and list(issue.anchors) == ["gauges"]
+    if not new.enabled or (only_gauges_skip and "skip_threshold" not in new.explicit):
+        return True
+    if kind is Kind.UNVERIFIED:
+        kind = Kind.OVERRUNNING if "started_at" in issue.details else Kind.MISSED
+    facts = evidence.task_facts(old.thresholds, key.is_queue, now)
+    return judge_task(facts, new.thresholds).get(kind) == CLEAR
 
-    def moment(name: str) -> float | None:
-        return datetime.fromisoformat(details[name]).timestamp() if details.get(name) else None
 
-    if kind is Kind.SCHEDULER_STOPPED:
-        service = ServiceFacts(now, last_tick=moment("last_tick"))
-        return judge_service(service, new)[kind].state is State.CLEAR
-    started, deadline = moment("started_at"), moment("deadline")
-    due = deadline - old.deadline if deadline and old.deadline else started
-    facts = TaskFacts(
-        now,
-        due=moment("due_at"),
-        running=(Running(started, due),) if started else (),
-        failures=Streak(details.get("failures_in_a_row", 0)),
-        skips=Streak(details.get("skips_in_a_row", 0)),
-    )
-    verdict = judge_task(facts, new).get(kind)
-    return verdict is not None and verdict.state is State.CLEAR
+@dataclass(frozen=True, slots=True)
+class _Evidence:
+    """An issue's details, read back as the facts that they came from."""
+
+    details: dict[str, Any]
+
+    def moment(self, name: str) -> float | None:
+        text = self.details.get(name)
+        return datetime.fromisoformat(text).timestamp() if text else None
+
+    def waits(self, name: str) -> tuple[Wait, ...]:
+        since = self.moment(name)
+        return () if since is None else (Wait(since, ""),)
+
+    def task_facts(self, old: Thresholds, is_queue: bool, now: float) -> TaskFacts:
+        get = self.details.get
+        started, deadline = self.moment("started_at"), self.moment("deadline")
+        due = deadline - old.deadline if deadline and old.deadline else started
+        queue = QueueFacts(
+            now, get("oldest_pending_seconds"), failed_grew_at=self.moment("grew_at")
+        )
+        return TaskFacts(
+            now,
+            due=self.moment("due_at"),
+            running=(Running(started, due),) if started else (),
+            failures=Streak(get("failures_in_a_row", 0)),
+            skips=Streak(get("skips_in_a_row", 0)),
+            runs=RunFacts(
+                progress=self.waits("last_progress"),
+                unconfirmed=self.waits("succeeded_at"),
+                last_success=Success(now, get("duration_seconds", 0), ""),
+                empty_runs=EmptyRuns(get("empty_runs_in_a_row", 0), None, None),
+                queue=queue if is_queue else None,
+            ),
+        )

@@ -30,6 +30,11 @@ class HeadersField(SecretField):
 
 class ConnectionForm(forms.ModelForm):
     url = MaskedURLField(label="URL", help_text="Such as http://127.0.0.1:9090")
+    username = forms.CharField(
+        required=False,
+        help_text="For basic authentication",
+        widget=forms.TextInput(attrs={"autocomplete": "off", "class": "vTextField"}),
+    )
     password = SecretField(required=False)
     bearer_token = SecretField(required=False)
     headers = HeadersField(
@@ -49,7 +54,7 @@ class ConnectionForm(forms.ModelForm):
 class ConnectionAdmin(TruantAdmin):
     intro = "Where Truant reads schedule gauges. Jobs that report their own runs need none."
     form = ConnectionForm
-    list_display = ["name", "kind", "profile", "masked_url", "read_by_last_pass", "from_file"]
+    list_display = ["name", "kind", "profile", "masked_url", "read_by_last_pass", "origin"]
     actions = ["test"]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
@@ -106,6 +111,6 @@ class ConnectionAdmin(TruantAdmin):
         from scanner.promql import StoreError
 
         try:
-            self.message_user(request, f"{connection}: {check_connection(connection)}")
+            self.message_user(request, f"Connection {connection}: {check_connection(connection)}")
         except StoreError as error:
-            self.message_user(request, f"{connection}: {error}", messages.ERROR)
+            self.message_user(request, str(error), messages.ERROR)

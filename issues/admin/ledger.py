@@ -41,7 +41,7 @@ def _episode_seen(request: HttpRequest, pk: int) -> int | None:
 @admin.register(Issue)
 class IssueAdmin(ReadOnlyAdmin):
     intro = "To change the status of issues, tick them in the list and choose an action."
-    list_display = ["id", "kind", "task", "service", "status", "severity", "since", "seen"]
+    list_display = ["id", "kind", "task", "service", "status", "severity", "seen"]
     list_display_links = ["id", "kind"]
     list_filter = ["status", "severity", "kind", "holds"]
     list_select_related = ["service", "task"]
@@ -81,6 +81,7 @@ class IssueAdmin(ReadOnlyAdmin):
 class HistoryAdmin(ReadOnlyAdmin):
     list_display = ["at", "issue", "action", "by", "episode", "note"]
     list_filter = ["action"]
+    show_full_result_count = False
     list_select_related = ["issue__service", "issue__task"]
     ordering = ["-id"]
     sortable_by: list[str] = []

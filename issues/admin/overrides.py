@@ -35,7 +35,7 @@ class OverrideAdmin(TruantAdmin):
         "among patterns, the first listed wins."
     )
     form = OverrideForm
-    list_display = ["task", "scope", "sets", "enabled", "from_file", "order"]
+    list_display = ["task", "scope", "sets", "enabled", "origin", "order"]
     sortable_by: list[str] = []
     search_fields = ["task", "service"]
     fieldsets = [

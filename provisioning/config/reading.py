@@ -1,5 +1,6 @@
 """From a file to checked entries. Every problem is found before the database is touched."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from datetime import datetime
@@ -31,6 +32,7 @@ def read_config(path: Path, now: datetime) -> Config:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    text = ""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -42,7 +44,16 @@ def _load(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError("It is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"It is not valid TOML: {error}") from None
+        raise ConfigError(f"It is not valid TOML: {error}.{_key_at(str(error), text)}") from None
+
+
+def _key_at(message: str, text: str) -> str:
+    """Names the key on the line of a syntax error. Its value could be a secret."""
+    line = re.search(r"at line (\d+)", message)
+    key = line and re.match(r"\s*(\w{1,40})\s*=", text.split("\n")[int(line[1]) - 1])
+    if not key:
+        return ""
+    return f' Write {key[1]} once, like {key[1]} = "text", with straight quotes and plain spaces.'
 
 
 def _fill(config: Config, document: dict[str, Any], now: datetime) -> Iterator[str]:
