@@ -70,6 +70,12 @@ def site_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.lower()}"
 
 
+def heartbeat_url(url: str) -> str:
+    if url and not url.startswith(("http://", "https://")):
+        raise ValueError("write an http or https URL")
+    return url
+
+
 def scan_interval(text: str) -> float:
     if (seconds := parse_duration(text)) < 1:
         raise ValueError("must be at least 1 second")

@@ -20,6 +20,7 @@ DEBUG = setting("DEBUG", "off", lambda text: text.lower() in environ.Env.BOOLEAN
 DATABASES = {"default": setting("DATABASE_URL", "", lambda url: deployment.database(url, DATA_DIR))}
 REDIS_URL = setting("REDIS_URL", "", str)
 PROMETHEUS_URL = setting("PROMETHEUS_URL", "", str)
+HEARTBEAT_URL = setting("TRUANT_HEARTBEAT_URL", "", deployment.heartbeat_url)
 SCAN_INTERVAL = setting("TRUANT_SCAN_INTERVAL", "30", deployment.scan_interval)
 TIME_ZONE = setting("TIME_ZONE", "UTC", deployment.time_zone)
 SITE_URL = setting("SITE_URL", "http://127.0.0.1:8000", deployment.site_url)

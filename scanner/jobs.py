@@ -69,6 +69,8 @@ def run_job(job: Job, wait: bool = False) -> Any:
     if job.announces or job.name == "deliver":
         # Outside the job's lease, so that a slow channel holds up no other turn.
         import_string("notifications.jobs.send_due")()
+    if job.name == SCAN_JOB and result and not result.errors:
+        import_string("scanner.heartbeat.ping_outside")(timezone.now())
     return result
 
 

@@ -106,7 +106,7 @@ def _save(judgement: Judgement, problems: set[int | None], holder: Holder, now: 
     for model, ids, retired_at in retirements:
         for part in chunks(sorted(ids), ledger.CHUNK):
             with holder.transaction():
-                model.objects.filter(pk__in=part).update(retired_at=retired_at)
+                model._default_manager.filter(pk__in=part).update(retired_at=retired_at)
     for rows in chunks(judgement.changed_tasks(problems), _ROWS_PER_TRANSACTION):
         with holder.transaction():
             update_rows(Task, Observed._fields, rows)

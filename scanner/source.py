@@ -60,16 +60,16 @@ class Scope:
             self.services[key] = KnownService(pk, retired and retired.timestamp(), tick)
         own = Task.objects.filter(own_thresholds__isnull=False)
         own_thresholds = dict(own.values_list("id", "own_thresholds"))
-        retirements = dict(Task.objects.exclude(retired_at=None).values_list("id", "retired_at"))
+        gone = Task.objects.exclude(retired_at=None).values_list("id", "retired_at")
+        retirements = {pk: at.timestamp() for pk, at in gone if at}
         for row in Task.objects.values_list("id", "service", "name", "is_queue", *Observed._fields):
             pk, service_id = row[:2]
             # A report may have created both since the services were read.
             if service := self.service_keys.get(service_id):
                 self.task_keys[pk] = task = TaskKey(*service, row[2], row[3])
                 policy = self.policy.for_task(task, own_thresholds.get(pk))
-                left = retirements.get(pk)
                 self.tasks[task] = KnownTask(
-                    pk, service_id, policy, left and left.timestamp(), Observed._make(row[4:])
+                    pk, service_id, policy, retirements.get(pk), Observed._make(row[4:])
                 )
 
     def policy_for(self, key: TaskKey) -> TaskPolicy:

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import subprocess
 import threading
 import time
 
@@ -15,8 +14,9 @@ from scanner.check import check_connection
 from scanner.fetch import StoreError
 from scanner.models import Connection
 from tests.scanner.gauges.stories import ORIGIN, Library
-from tests.support.processes import free_port, require, wait_until
+from tests.support.processes import free_port, wait_until
 from tests.support.scheduler import DAY, MINUTE
+from tests.support.tls import self_signed
 
 library = Library()
 M = MINUTE
@@ -179,10 +179,7 @@ def test_credentials_never_follow_a_redirect(listen):
 
 
 def test_a_private_certificate_is_trusted_only_through_the_ca_file(tmp_path, start_prometheus):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    make = [require("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
-    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path)
     tls = {"tls_server_config": {"cert_file": str(certificate), "key_file": str(key)}}
     (tmp_path / "web.yml").write_text(json.dumps(tls))
     port = start_prometheus(flags=[f"--web.config.file={tmp_path}/web.yml"]).port

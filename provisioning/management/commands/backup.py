@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from console import command
+from store.backup import BackupError, back_up
+
+
+class Command(command.Command):
+    help = "Write a consistent copy of a live SQLite ledger."
+    # Creating an empty ledger here would let a wrong data folder overwrite a good copy.
+    uses_database = False
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *args: Any, file: Path, **options: Any) -> None:
+        try:
+            back_up(file)
+        except BackupError as error:
+            raise CommandError(error) from error
+        except OSError as error:
+            raise CommandError(f"Cannot write {file}: {error.strerror}.") from error
+        self.stdout.write(f"Wrote {file} ({file.stat().st_size:,} bytes).")

@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management import CommandError
+
+from catalog.models import Service
+from console import command
+from store.backup import BackupError, restore
+
+
+class Command(command.Command):
+    help = "Load a backup into the configured database, SQLite or PostgreSQL. Stop Truant first."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--replace", action="store_true", help="discard what is there now")
+
+    def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
+        if not replace and (User.objects.exists() or Service.objects.exists()):
+            raise CommandError("The database is in use. To discard what it holds, add --replace.")
+        try:
+            restore(file)
+        except BackupError as error:
+            raise CommandError(error) from error
+        self.stdout.write(f"Restored {file}.")
