@@ -33,7 +33,7 @@ _SCOPE = ["service", "environment", "task"]
 class ChannelAdmin(TruantAdmin):
     intro = "Where announcements go. A channel that no rule names gets everything."
     form = forms.ChannelForm
-    list_display = ["name", "kind", "goes_to", "gets", "waiting", "last_error", "from_file"]
+    list_display = ["name", "kind", "goes_to", "gets", "waiting", "last_error", "origin"]
     actions = ["test"]
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
@@ -88,16 +88,16 @@ class ChannelAdmin(TruantAdmin):
     def test(self, request: HttpRequest, channels: Any) -> None:
         for channel in channels:
             if error := send_test(channel, timezone.now()):
-                self.message_user(request, f"{channel}: the test failed. {error}", messages.ERROR)
+                self.message_user(request, f"The test of {channel} failed. {error}", messages.ERROR)
             else:
-                self.message_user(request, f"{channel} accepted the test.")
+                self.message_user(request, f"The channel {channel} accepted the test.")
 
 
 @admin.register(Rule)
 class RuleAdmin(TruantAdmin):
     intro = "Once a rule names a channel, that channel gets only what its rules cover."
     form = forms.RuleForm
-    list_display = ["name", "covers", "min_severity", "tells", "pace", "recoveries", "from_file"]
+    list_display = ["name", "covers", "min_severity", "tells", "pace", "recoveries", "origin"]
     fieldsets = [
         (None, {"fields": ["name", "channels"]}),
         ("What it covers", {"fields": [*_SCOPE, "kind", "min_severity", "recoveries"]}),
@@ -122,7 +122,7 @@ class RuleAdmin(TruantAdmin):
 class WindowAdmin(TruantAdmin):
     intro = "While a window is open, issues are recorded but their announcements wait."
     form = forms.WindowForm
-    list_display = ["__str__", "covers", "repeats", "start", "end", "open_now", "from_file"]
+    list_display = ["__str__", "covers", "repeats", "start", "end", "open_now", "origin"]
     ordering = ["-id"]
     fieldsets = [
         (None, {"fields": ["name", *_SCOPE]}),

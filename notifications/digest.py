@@ -70,13 +70,18 @@ class Digest:
 
     @property
     def headline(self) -> str:
+        return ", ".join(self.findings)
+
+    @property
+    def findings(self) -> list[str]:
+        """The parts of the headline, the weightiest first."""
         problems, holding = self.counts.problems, self.counts.still_holding
         parts = [
             problems and f"{problems:,} open problem{'s' * (problems != 1)}",
             holding and f"{holding:,} marked resolved but still wrong",
             bool(self.blind) and "Truant could not see everything",
         ]
-        return ", ".join(part for part in parts if isinstance(part, str)) or "All clear"
+        return [part for part in parts if isinstance(part, str)] or ["All clear"]
 
     @property
     def left_out(self) -> str:
@@ -161,7 +166,7 @@ def _unreported(now: datetime) -> list[TaskLine]:
     return [
         TaskLine(
             *(run.service, run.environment, run.task),
-            path=f"/tasks/{run.task_id}/",
+            path=f"/runs/{run.id}/",
             at=as_datetime(run.last.committed_at or now),
             run_id=run.run_id,
         )

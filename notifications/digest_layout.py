@@ -65,7 +65,7 @@ def digest_text(digest: Digest) -> str:
     for section in sections(digest):
         heading = f"{section.heading} ({section.total:,})"
         parts.append(f"{heading}\n{'-' * len(heading)}")
-        parts += [*section.notes, *(item.text(str) for item in section.items)]
+        parts += [*section.notes, *(item.text() for item in section.items)]
         parts.append(f"And {section.more:,} more." if section.more else "")
     return "\n\n".join(filter(None, [*parts, digest.left_out]))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-Escape = Callable[[str], str]
+from notifications.styles import PLAIN, Style
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,15 +19,19 @@ class Item:
     expected: str = ""
     runbook: str = ""
 
-    def text(self, escape: Escape) -> str:
+    @property
+    def heading(self) -> str:
+        return f"{self.label}: {self.subject}"
+
+    def text(self, style: Style = PLAIN, headed: bool = True) -> str:
         lines = [
-            escape(f"{self.label}: {self.subject}"),
-            escape(f"{self.seen}."),
-            self.expected and escape(f"Expected: {self.expected}."),
-            self.runbook and f"Runbook: {self.runbook}",
-            self.url,
+            style.escape(self.heading) if headed else "",
+            style.escape(f"{self.seen}."),
+            self.expected and style.escape(f"Expected: {self.expected}."),
+            self.runbook and style.link("Runbook", self.runbook),
+            style.link("Details", self.url),
         ]
-        return "\n".join(filter(None, lines))
+        return style.line_break.join(filter(None, lines))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,18 +71,20 @@ class Message:
         """Only a title and a link."""
         return replace(self, lead="", items=(), total=0, html="", events=[])
 
-    def text(self, escape: Escape = str) -> str:
-        """`escape` is applied to everything but links."""
-        parts = [escape(self.lead), *(item.text(escape) for item in self.items)]
+    def text(self, style: Style = PLAIN) -> str:
+        parts = [style.escape(self.lead)]
+        for item in self.items:
+            repeats_title = style.under_title and self.title.endswith(item.heading)
+            parts.append(item.text(style, headed=not repeats_title))
         if self.items and self.more:
-            parts.append(f"And {self.more:,} more: {self.url}")
+            parts.append(style.link(f"And {self.more:,} more", self.url))
         elif not self.items and not self.html:
-            parts.append(self.url)
+            parts.append(style.link("Details", self.url))
         return "\n\n".join(filter(None, parts))
 
-    def text_that_fits(self, fits: Callable[[str], bool], escape: Escape) -> str:
+    def text_that_fits(self, fits: Callable[[str], bool], style: Style) -> str:
         """The text with as many whole items as fit, so that no link is cut in two."""
         for count in range(len(self.items), -1, -1):
-            if fits(text := replace(self, items=self.items[:count]).text(escape)):
+            if fits(text := replace(self, items=self.items[:count]).text(style)):
                 return text
-        return self.url
+        return self.shortened().text(style)

@@ -62,7 +62,9 @@ def _email(
     text, html = message.text(), message.html
     if not html:
         written = f"{datetime.fromisoformat(message.at):%a %d %b %Y, %H:%M} UTC"
-        context = {"message": message, "written": written, "channel": channel.name}
+        # The tasks that the title ends with are listed right below it.
+        heading = message.title.partition(": ")[0] if message.items else message.title
+        context = {"message": message, "heading": heading, "written": written, "channel": channel}
         html = render_to_string("email/announcement.html", context)
         text += f"\n\nAs of {written}."
     # Mail programs decode "=?…?=" in a header, and it can hide a line break.

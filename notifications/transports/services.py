@@ -1,24 +1,24 @@
 """Sends a message through Apprise: to chat, push and paging services."""
 
-import re
-import threading
+import json
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 import requests
-from apprise import NotifyType
+from apprise import Apprise, NotifyType, OverflowMode
 from apprise.conversion import convert_between
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from catalog.models import Severity
-from notifications.message import Escape, Message
+from notifications.message import Message
 from notifications.models import Channel
+from notifications.styles import CHAT, DISCORD, MARKDOWN, PLAIN, Style
 from notifications.transports.failure import Failure, http_failure, unreachable
-from notifications.transports.mentions import defuse
 from notifications.transports.plugins import load_plugin
 
 _TYPES = {
@@ -27,12 +27,15 @@ _TYPES = {
     Severity.INFO.value: NotifyType.INFO,
 }
 _LATE = timedelta(minutes=5)
-_watch = threading.local()
+_TITLE_MARKUP = 16
+# ntfy turns a longer message into an attachment.
+_NTFY_BYTES = 4096
+_failures: ContextVar[list[Failure]] = ContextVar("failures")
 _send_request = requests.Session.send
 
 
 def _watched_send(session: requests.Session, request: Any, **options: Any) -> requests.Response:
-    failures: list[Failure] | None = getattr(_watch, "failures", None)
+    failures = _failures.get(None)
     if failures is None:
         return _send_request(session, request, **options)
     try:
@@ -59,10 +62,15 @@ def send(channel: Channel, message: Message, uid: UUID, addresses: Sequence[str]
         raise Failure(error.messages[0]) from None
     if channel.pages:
         _key_the_page(plugin, message)
-    title, body = _words(plugin, _dated(message), str if channel.pages else _escape_for(plugin))
+    style, body_format = _style_for(plugin, channel)
+    # Titles are plain text everywhere but in Discord.
+    title = (style if style is DISCORD or channel.pages else CHAT).escape(message.title)
+    body = _body(plugin, _dated(message), title, replace(style, under_title=True), body_format)
     kind = NotifyType.SUCCESS if message.closes else _TYPES[message.severity]
-    failures = _watch.failures = list[Failure]()
-    if not plugin.notify(body, title, kind, overflow="truncate", body_format="text"):
+    plugin.overflow_mode = OverflowMode.TRUNCATE
+    failures: list[Failure] = []
+    _failures.set(failures)
+    if not Apprise(plugin).notify(body, title, notify_type=kind, body_format=body_format):
         raise failures[-1] if failures else Failure(f"{plugin.service_name} did not accept it.")
 
 
@@ -70,6 +78,7 @@ def _key_the_page(plugin: Any, message: Message) -> None:
     plugin.action = "map"
     if hasattr(plugin, "dedup"):
         plugin.dedup, plugin.click = message.incident, message.url
+        plugin.source = "Truant" if plugin.source == "Apprise" else plugin.source
     else:
         plugin.entity_id = message.incident
 
@@ -83,21 +92,24 @@ def _dated(message: Message) -> Message:
     return replace(message, lead=lead)
 
 
-def _escape_for(plugin: Any) -> Escape:
-    if plugin.service_name != "Discord" or plugin.resolve_format("text") != "text":
-        return defuse
-    # Discord reads Markdown even in plain text.
-    return lambda text: re.sub(r"[\\*_~`|]", r"\\\g<0>", defuse(text))
+def _style_for(plugin: Any, channel: Channel) -> tuple[Style, str]:
+    if plugin.resolve_format("text") == "markdown":
+        # Apprise's own conversion to Markdown would put backslashes into the links.
+        return MARKDOWN, "markdown"
+    if plugin.service_name == "Discord":
+        return DISCORD, "text"
+    return PLAIN if channel.pages else CHAT, "text"
 
 
-def _words(plugin: Any, message: Message, escape: Escape) -> tuple[str, str]:
-    title = escape(message.title)
+def _body(plugin: Any, message: Message, title: str, style: Style, body_format: str) -> str:
     # Where a service has no field for the title, or one limit for both, it takes from the body.
     shared = plugin.title_maxlen <= 0 or plugin.overflow_amalgamate_title
-    wire_format = plugin.resolve_format("text")
+    wire_format = plugin.resolve_format(body_format)
 
     def fits(body: str) -> bool:
-        whole = f"{title}\n\n{body}" if shared else body
-        return len(convert_between("text", wire_format, whole)) + 16 <= plugin.body_maxlen
+        whole = convert_between(body_format, wire_format, f"{title}\n\n{body}" if shared else body)
+        if plugin.service_name == "ntfy":
+            return len(json.dumps(whole)) <= _NTFY_BYTES
+        return len(whole) + _TITLE_MARKUP <= plugin.body_maxlen
 
-    return title, message.text_that_fits(fits, escape)
+    return message.text_that_fits(fits, style)

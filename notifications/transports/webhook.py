@@ -9,8 +9,8 @@ import requests
 
 from notifications.message import Message
 from notifications.models import Channel
+from notifications.styles import CHAT
 from notifications.transports.failure import http_failure, unreachable
-from notifications.transports.mentions import defuse
 
 TIMEOUT = 10.0
 
@@ -21,8 +21,8 @@ def send(channel: Channel, message: Message, uid: UUID, addresses: Sequence[str]
         "id": str(uid),
         "at": message.at,
         "severity": message.severity,
-        "title": defuse(message.title),
-        "text": message.text(defuse),
+        "title": CHAT.escape(message.title),
+        "text": message.text(CHAT),
         "url": message.url,
         "events": message.events,
     }

@@ -1,0 +1,135 @@
+import json
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+
+from issues import ledger
+from issues.models import Issue
+from issues.transition import Triage
+from judge.verdicts import CLEAR, Kind
+from notifications import jobs
+from notifications.models import Channel, Delivery, Rule
+from store.leases import hold
+from tests.factories import NOON, holding, record
+from tests.support.smtp import MailServer
+
+NOWHERE = "http://127.0.0.1:1/"
+
+
+def channel(name="ops", kind="webhook", **fields):
+    fields = {"url": NOWHERE} | fields if kind == "webhook" else fields
+    row = Channel(name=name, kind=kind, **fields)
+    row.full_clean()
+    row.save()
+    return row
+
+
+def pager(name="pager"):
+    """Tests that send to it redirect the plugin to a listener first."""
+    return channel(name, "apprise", url="pagerduty://routingkey@apikey")
+
+
+def rule(*channels, name=None, **fields):
+    row = Rule.objects.create(name=name or f"rule {Rule.objects.count()}", **fields)
+    row.channels.set(channels)
+    return row
+
+
+def route():
+    with hold("deliver", 60) as holder:
+        jobs.route(holder, timezone.now())
+
+
+class World:
+    """A timeline, in minutes from noon. Each step is followed by routing, as a real pass is."""
+
+    def __init__(self, clock):
+        self._clock = clock
+        self._read = {}
+
+    @property
+    def now(self):
+        return timezone.now()
+
+    def at(self, minutes):
+        self._clock.move_to(NOON + timedelta(minutes=minutes))
+        return self
+
+    def wait_until(self, minutes):
+        """Do what the timer would at that moment. Returns whether it found work."""
+        if work := jobs.has_work(self.at(minutes).now):
+            route()
+        return work
+
+    def fail(self, *subjects, kind=Kind.FAILING, routed=True, **extras):
+        verdict = holding(kind, self.now, self.now - timedelta(seconds=30))
+        self._pass([(subject, kind, verdict) for subject in subjects], routed, **extras)
+
+    def clear(self, *subjects, kind=Kind.FAILING, verdict=CLEAR, routed=True):
+        self._pass([(subject, kind, verdict) for subject in subjects], routed)
+
+    def _pass(self, findings, routed, **extras):
+        record(findings, self.now, **extras)
+        if routed:
+            route()
+
+    def triage(self, task, action, **fields):
+        ids = Issue.objects.filter(task=task).values_list("id", flat=True)
+        ledger.triage(dict.fromkeys(ids), Triage(action, "admin", **fields), self.now)
+        route()
+
+    def news(self, channel):
+        """The deliveries queued for the channel since the last call."""
+        rows = list(channel.deliveries.filter(pk__gt=self._read.get(channel.pk, 0)).order_by("id"))
+        if rows:
+            self._read[channel.pk] = rows[-1].pk
+        Delivery.objects.filter(channel=channel).update(state="sent", finished_at=self.now)
+        return rows
+
+    def heard(self, channel):
+        """Each new message as a sorted list of "news task"."""
+        return [
+            sorted(f"{m.news} {m.issue.task or m.issue.service.name}" for m in row.mentions.all())
+            for row in self.news(channel)
+        ]
+
+
+@pytest.fixture
+def world():
+    with time_machine.travel(NOON, tick=False) as clock:
+        yield World(clock)
+
+
+class Hook:
+    """A webhook that gives its `replies` in turn, then 200."""
+
+    def __init__(self, listen, *replies):
+        self.replies, self.requests = list(replies), []
+        self.listener = listen(self._answer)
+        self.url = self.listener.url
+
+    def _answer(self, request):
+        self.requests.append(request)
+        reply = self.replies.pop(0) if self.replies else 200
+        reply = reply() if callable(reply) else reply
+        status, headers = reply if isinstance(reply, tuple) else (reply, {})
+        return status, headers, b"ok"
+
+    @property
+    def bodies(self):
+        return [json.loads(request.body) for request in self.requests]
+
+
+@pytest.fixture
+def hook(listen):
+    return lambda *replies: Hook(listen, *replies)
+
+
+@pytest.fixture
+def smtp(settings):
+    server = MailServer()
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
+    yield server
+    server.stop()

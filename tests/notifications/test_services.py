@@ -1,0 +1,147 @@
+"""What Apprise's plugins put on the wire. Every request goes to a listener, never to a service."""
+
+import json
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import pytest
+from requests.adapters import HTTPAdapter
+
+from issues.models import Action, Issue
+from notifications import jobs
+from notifications.models import Delivery
+from notifications.transports.dispatch import send_test
+from tests.factories import TaskFactory
+from tests.notifications.conftest import channel, pager
+
+pytestmark = pytest.mark.django_db(transaction=True)
+TOKEN = "a" * 64
+# A URL, the service's limit, and where its request holds the words.
+CHATS = {
+    "slack": ("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", 35_000),
+    "teams": (f"workflows://teams.invalid/{TOKEN}/{TOKEN}", 1000),
+    "discord": (f"discord://123456789012345678/{TOKEN}", 2000),
+    "discord in markdown": (f"discord://123456789012345678/{TOKEN}?format=markdown", 2000),
+    "telegram": ("tgram://123456789:abcdefg_hijklmnop/12345", 4096),
+    "ntfy": ("ntfy://ntfy.invalid/topic", 4096),
+    "mattermost": (f"mmost://chat.invalid/{TOKEN}", 4000),
+}
+
+
+@pytest.fixture(autouse=True)
+def service(hook, monkeypatch):
+    """Most plugins have their endpoint built in, so it is replaced just before connecting."""
+    listener, send = hook(), HTTPAdapter.send
+
+    def to_the_listener(adapter, request, **options):
+        request.url = listener.url + urlsplit(request.url).path
+        return send(adapter, request, **options | {"proxies": {}})
+
+    monkeypatch.setattr(HTTPAdapter, "send", to_the_listener)
+    return listener
+
+
+def strings(value):
+    if isinstance(value, dict | list):
+        return [
+            s for v in (value.values() if isinstance(value, dict) else value) for s in strings(v)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
+@pytest.mark.parametrize("chat", CHATS)
+def test_a_chat_message_names_the_task_says_why_and_links(world, service, chat):
+    channel(kind="apprise", url=CHATS[chat][0])
+    world.fail(TaskFactory(name="sync:orders"), runbook="https://wiki.example/a_b-c?d=e#f")
+    jobs.send_due()
+    (body,) = service.bodies
+    words = "\n".join(strings(body))
+    assert "Failing: sync:orders in shop" in words and "Failed 3 times in a row" in words
+    assert Issue.objects.get().url in words and "https://wiki.example/a_b-c?d=e#f" in words
+    assert words.count("sync:orders") == 1
+    assert "apprise" not in words.lower()
+    assert Delivery.objects.get().state == "sent"
+
+
+@pytest.mark.parametrize("chat", CHATS)
+def test_a_name_pings_nobody_and_is_no_markup(world, service, chat):
+    channel(kind="apprise", url=CHATS[chat][0])
+    world.fail(TaskFactory(name="<!channel> @everyone <at>bob</at> <@U1> [a](http://b.invalid)"))
+    jobs.send_due()
+    words = "\n".join(strings(service.bodies))
+    assert "everyone" in words
+    assert not [
+        bad for bad in ("<!", "@everyone", "<at>", "<@", "](http://b", "mention") if bad in words
+    ]
+
+
+@pytest.mark.parametrize("chat", CHATS)
+def test_a_long_message_is_one_request_that_fits_and_keeps_its_link(world, service, chat):
+    url, limit = CHATS[chat]
+    channel(kind="apprise", url=url)
+    world.fail(*(TaskFactory(name=f"{n} " + "long_name<&> " * 12) for n in range(30)))
+    jobs.send_due()
+    (body,) = service.bodies
+    text = max(strings(body), key=len)
+    assert len(text) <= limit
+    assert " more" in text and "kind=failing" in text
+
+
+def test_a_pagerduty_incident_opens_and_closes_under_the_fingerprint(world, service):
+    channel(kind="apprise", url="pagerduty://routingkey@apikey?action=trigger&dedup=mine")
+    world.fail(task := TaskFactory(name="sync:orders"), severity="critical")
+    world.triage(task, Action.IGNORED)
+    jobs.send_due()
+    issue, (opened, closed) = Issue.objects.get(), service.bodies
+    assert (opened["event_action"], closed["event_action"]) == ("trigger", "resolve")
+    assert opened["dedup_key"] == closed["dedup_key"] == issue.fingerprint
+    assert opened["payload"]["severity"] == "critical"
+    assert opened["payload"]["summary"].startswith("[Critical] Failing: sync:orders in shop")
+    assert opened["links"] == [{"href": issue.url}]
+
+
+@pytest.mark.parametrize("severity", ["critical", "warning", "info"])
+def test_a_splunk_incident_opens_and_closes_under_the_fingerprint(world, service, severity):
+    channel(kind="apprise", url="splunk://routingkey@apikey")
+    world.fail(task := TaskFactory(), severity=severity)
+    world.clear(task)
+    jobs.send_due()
+    assert [body["message_type"] for body in service.bodies] == [severity.upper(), "RECOVERY"]
+    assert {body["entity_id"] for body in service.bodies} == {Issue.objects.get().fingerprint}
+
+
+def test_a_test_of_a_paging_channel_leaves_no_incident_open(world, service):
+    assert send_test(pager(), world.now) == ""
+    assert [body["event_action"] for body in service.bodies] == ["trigger", "resolve"]
+    assert len({body["dedup_key"] for body in service.bodies}) == 1
+
+
+def test_an_optional_or_retrying_url_still_fails_once_and_honestly(world, service):
+    service.replies = [404, 404, 404]
+    channel(kind="apprise", url="json://hook.invalid/?optional=yes&retry=2")
+    world.fail(TaskFactory())
+    jobs.send_due()
+    assert len(service.requests) == 1
+    assert "404" in Delivery.objects.get(state="pending").error
+
+
+@pytest.mark.parametrize("chat", ["slack", "discord", "telegram"])
+def test_a_rate_limit_is_honoured_and_the_late_message_says_so(world, service, chat):
+    service.replies = [(429, {"Retry-After": "600"})]
+    channel(kind="apprise", url=CHATS[chat][0])
+    world.fail(TaskFactory())
+    jobs.send_due()
+    assert len(service.requests) == 1
+    assert Delivery.objects.get().next_attempt_at == world.now + timedelta(minutes=10)
+    world.at(10)
+    jobs.send_due()
+    assert "as of 01 Mar, 12:00 UTC" in json.dumps(service.bodies[1])
+
+
+def test_refused_content_is_tried_once_more_as_a_title_and_a_link(world, service):
+    service.replies = [400]
+    channel(kind="apprise", url=CHATS["ntfy"][0])
+    world.fail(TaskFactory())
+    jobs.send_due()
+    assert service.bodies[1]["message"] == f"Details: {Issue.objects.get().url}"
+    assert Delivery.objects.get().state == "sent"
