@@ -31,6 +31,7 @@ class Step:
     answer: Answer
     finding: str
     advice: str = ""
+    """What to try next. Commands stand in backticks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +138,7 @@ def _ticking(e: Evidence) -> _Reply:
             Answer.UNKNOWN,
             "This service's scheduler sends no heartbeat.",
             "To have this answered, schedule this every minute: "
-            "truant-run --task heartbeat --scheduler -- true",
+            "`truant-run --task heartbeat --scheduler -- true`",
         )
     if e.stale or e.now - e.last_tick > e.limits.scheduler_stopped_after:
         return Answer.UNKNOWN, f"Truant has no fresh view of it. {last}"
@@ -176,7 +177,7 @@ def _due(e: Evidence, task: TaskEvidence) -> _Reply:
         return (
             Answer.UNKNOWN,
             "It has no schedule, so it cannot be missed.",
-            "Declare one, as with truant-run --schedule, to hear when it does not run.",
+            "Declare one, as with `truant-run --schedule`, to hear when it does not run.",
         )
     missed = e.details.get("due_at")
     due = as_moment(missed) or (schedule and schedule.latest_at(e.now)) or task.last_due

@@ -24,6 +24,7 @@ class Chart:
     top: str
     latest: str
     count: int
+    failures: int
     shapes: str
 
 
@@ -74,6 +75,7 @@ def _ticks(timeline: Timeline) -> list[tuple[float, str]]:
 
 def charts_of(runs: Sequence[PastRun]) -> list[Chart]:
     """A bar for each of the latest runs that has the figure."""
+    runs = [run for run in runs if run.state != "skipped"]
     charts = (
         _chart("Duration", [(run, run.duration) for run in runs], duration),
         _chart("Items processed", [(run, run.items) for run in runs], number),
@@ -93,7 +95,8 @@ def _chart(
         for n, (run, value) in enumerate(known)
     )
     shapes = format_html_join("", "{}", zip(bars))
-    return Chart(title, show(top), show(known[-1][1]), len(known), shapes)
+    failures = sum(run.state == "failed" for run, _ in known)
+    return Chart(title, show(top), show(known[-1][1]), len(known), failures, shapes)
 
 
 def strip_shapes(runs: Sequence[PastRun]) -> str:

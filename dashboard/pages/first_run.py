@@ -6,10 +6,11 @@ from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from catalog.keys import create_key
 from catalog.models import MAX_SERVICE_NAME, Task
+from dashboard.pages.guards import submitted
 from notifications.status import setup_gaps
 from scanner.models import Connection
 
@@ -27,7 +28,7 @@ def start(request: HttpRequest) -> HttpResponse:
     return _page(request)
 
 
-@require_POST
+@submitted
 @never_cache
 @permission_required("catalog.add_reportkey", raise_exception=True)
 def new_key(request: HttpRequest) -> HttpResponse:

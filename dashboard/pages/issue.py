@@ -15,20 +15,24 @@ from judge.verdicts import Details
 from notifications.status import who_was_told
 
 HISTORY_PAGE = 25
-_LABELS = {"allowed_seconds": "Allowed", "run_id": "Run", "other_runs": "Other late runs"}
+_OTHER_MOMENTS = ("deadline", "gap_start")
+_LABELS = {"run_id": "Run", "other_runs": "Other late runs", "gap_start": "Truant went down"}
 
 
 @require_safe
 def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
     now = timezone.now()
     issue = get_object_or_404(Issue.objects.select_related("service", "task__service"), pk=pk)
-    cause = Issue.objects.filter(service=issue.service, task=None, holds=True).order_by("-kind")
+    causes = Issue.objects.filter(service=issue.service, task=None, holds=True)
+    # A silent service sorts first: nothing is known of its scheduler.
+    cause = causes.order_by("-kind").first()
+    evidence = issue_evidence(issue, cause, now)
     context = {
         "issue": issue,
-        "cause": (found := cause.first()),
+        "cause": cause,
         "account": issue.account(now),
         "details": _in_words(issue.details),
-        "steps": diagnose(evidence := issue_evidence(issue, found, now)),
+        "steps": diagnose(evidence),
         "evidence": evidence.task,
         "patterns": find_patterns(evidence.task, evidence.now) if evidence.task else [],
         "can_be_allowed": threshold_for(issue) is not None,
@@ -45,8 +49,8 @@ def _in_words(details: Details) -> list[tuple[str, object]]:
         label = _LABELS.get(name) or name.removesuffix("_seconds").replace("_", " ").capitalize()
         if name.endswith("_seconds") and not isinstance(value, str):
             rows.append((label, duration(value)))
-        elif name.endswith("_at") or name.startswith("last_") or name == "deadline":
+        elif name.endswith("_at") or name.startswith("last_") or name in _OTHER_MOMENTS:
             rows.append((label, moment(value) if value else "Never"))
-        elif name != "error":
+        elif name != "error" and value is not None:
             rows.append((label, value))
     return rows

@@ -12,9 +12,9 @@ from catalog.models import Service, Task
 from catalog.policy import load_policy
 from dashboard.pages.charts import charts_of, timeline_shapes
 from dashboard.pages.evidence import task_evidence
+from dashboard.pages.guards import may_triage
 from dashboard.pages.task_facts import Standing, standing
 from dashboard.pages.timeline import Timeline, gauge_timeline, reported_timeline
-from dashboard.pages.triage import may_triage
 from issues.blindness import scan_overdue
 from issues.retirement import retire_services, retire_tasks
 from judge.diagnosis import find_patterns
@@ -44,9 +44,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
     }
     if facts.from_reports:
         start = now.timestamp() - PERIODS[context["period"]]
-        context |= _drawn(
-            facts, reported_timeline(facts, policy.thresholds, start, now.timestamp())
-        )
+        context |= _drawn(facts, reported_timeline(facts, policy, start, now.timestamp()))
     return render(request, "pages/task.html", context)
 
 

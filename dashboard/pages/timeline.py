@@ -6,12 +6,15 @@ from itertools import pairwise
 
 from catalog.models import Task
 from dashboard.pages.task_facts import Standing
+from judge.expectation import Expectation
 from judge.patterns import PastRun
+from judge.policy import TaskPolicy
 from judge.schedules import Schedule
 from judge.thresholds import Thresholds
 from judge.times import as_datetime
 from runs.history import RunFilter, list_runs
 from runs.models import Summary
+from scanner.gauges.timeline import read_timeline
 
 MOST = 200
 """Of runs, and of due times. A period that holds more is cut short at its old end."""
@@ -42,19 +45,24 @@ def reported_runs(task: Task, now: float, limit: int, since: float | None = None
     ]
 
 
-def reported_timeline(facts: Standing, limits: Thresholds, start: float, now: float) -> Timeline:
-    task, schedule = facts.task, facts.schedule
+def reported_timeline(facts: Standing, policy: TaskPolicy, start: float, now: float) -> Timeline:
+    task, schedule, limits = facts.task, facts.schedule, policy.thresholds
     runs = reported_runs(task, now, MOST, start - limits.early_by)
     if len(runs) == MOST:
         start = min(runs[-1].start, now - 1)
     if schedule is None:
         return Timeline(start, now, runs, [], [])
     # Before the horizon runs may have been cleaned up, and before the change nothing was due.
-    horizon = Summary.objects.filter(task=task).values_list("horizon", flat=True).first()
-    first = max(start, horizon or 0, task.schedule_changed or task.created_at.timestamp())
+    summary = Summary.objects.filter(task=task).values_list("horizon", "has_starts").first()
+    horizon, has_starts = summary or (0, False)
+    declared = task.schedule_changed or task.created_at.timestamp()
+    first = max(start, horizon, declared)
+    finish_only = not has_starts and "missed_after" not in policy.explicit
+    expected = Expectation(schedule, declared, limits.early_by, limits.missed_after, finish_only)
     last = task.retired_at.timestamp() if task.retired_at else now
     if schedule.every:
-        dues, unfilled = _period_dues(schedule.every, runs, task.last_start, limits, now)
+        starts = sorted(run.start for run in runs if run.scheduled) or [task.last_start or declared]
+        dues, unfilled = _period_dues(schedule.every, expected.allowance(now), [*starts, now])
         dues = [due for due in dues if first < due <= last]
     else:
         dues = _calendar_dues(schedule, first, last)
@@ -62,7 +70,9 @@ def reported_timeline(facts: Standing, limits: Thresholds, start: float, now: fl
         filled = {
             schedule.credit(run.due or run.start, limits.early_by) for run in runs if run.scheduled
         }
-        unfilled = {due for due in dues if now - due > limits.missed_after} - filled
+        unfilled = {
+            due for due in dues if due not in filled and now - due > expected.allowance(due)
+        }
     shown = [run for run in runs if run.start >= start - limits.early_by]
     return Timeline(start, now, shown, dues, [due for due in dues if due in unfilled])
 
@@ -77,18 +87,16 @@ def _calendar_dues(schedule: Schedule, first: float, last: float) -> list[float]
 
 
 def _period_dues(
-    every: float, runs: list[PastRun], last_start: float | None, limits: Thresholds, now: float
+    every: float, allowed: float, starts: list[float]
 ) -> tuple[list[float], set[float]]:
-    starts = sorted(run.start for run in runs if run.scheduled) or [last_start or now]
-    gaps = list(pairwise([*starts, now]))
-    late = {one + every for one, next_one in gaps if next_one - one > every + limits.missed_after}
-    return [one + every for one, next_one in gaps if next_one - one >= every / 2], late
+    """A period counts from each start. A run that came much sooner took its due time away."""
+    lateness = {one + every: following - one - every for one, following in pairwise(starts)}
+    dues = [due for due, late in lateness.items() if late >= -every / 2]
+    return dues, {due for due in dues if lateness[due] > allowed}
 
 
 def gauge_timeline(task: Task, limits: Thresholds, start: float, now: float) -> Timeline:
     """Asks the task's stores, so it may be slow and may raise `StoreError`."""
-    from scanner.gauges.timeline import read_timeline
-
     read = read_timeline(task, start, now)
     for moments in (read.due_times, [run.start for run in read.runs]):
         start = max(start, moments[-MOST]) if len(moments) > MOST else start

@@ -4,14 +4,13 @@ import re
 from datetime import datetime, time, timedelta
 
 from django.contrib import messages
-from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_POST
 
+from dashboard.pages.guards import may_triage, submitted
 from dashboard.pages.undo import act, undo
 from issues.models import Action
 from issues.transition import Refused, Triage
@@ -21,10 +20,9 @@ from judge.times import parse_time
 MORNING = time(9)
 _SEEN = re.compile(r"([0-9]{1,18}):([0-9]{1,9})")
 _ACTIONS = (Action.RESOLVED, Action.IGNORED, Action.REOPENED, Action.COMMENTED)
-may_triage = permission_required("issues.change_issue", raise_exception=True)
 
 
-@require_POST
+@submitted
 @may_triage
 def triage(request: HttpRequest) -> HttpResponse:
     """Each issue is named as `id:episode`. A row's own button names it in `?only=`."""
@@ -56,7 +54,7 @@ def triage(request: HttpRequest) -> HttpResponse:
     return redirect(_way_back(request))
 
 
-@require_POST
+@submitted
 @may_triage
 def take_back(request: HttpRequest) -> HttpResponse:
     try:

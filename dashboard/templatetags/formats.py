@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from judge.durations import duration_in_words, format_duration
 from judge.times import as_datetime, iso
@@ -67,6 +67,14 @@ def number(value: float | None) -> str:
     if value is None or value == "":
         return NOTHING
     return f"{value:,.2f}".rstrip("0").rstrip(".") if value % 1 else f"{int(value):,}"
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """Sets what stands in backticks as code."""
+    parts = enumerate(text.split("`"))
+    marked = (format_html("<code>{}</code>", part) if n % 2 else part for n, part in parts)
+    return format_html_join("", "{}", zip(marked))
 
 
 def _local(value: datetime | float | str) -> datetime:

@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -5,9 +7,20 @@ from django.utils import timezone
 
 from catalog.models import Override, Task
 from catalog.policy import load_policy
+from judge.outages import Gap
+from judge.run_facts import EmptyRuns, QueueFacts, RunFacts, Success, Unverified, Wait
+from judge.run_rules import judge_runs
+from judge.thresholds import Thresholds
 from judge.verdicts import Kind
 from tests.dashboard.pages.scene import add_runs, troubled
-from tests.factories import TaskFactory, open_issue
+from tests.factories import TaskFactory, holding, open_issue, record
+
+STRICT = {
+    "stalled_after": 60,
+    "min_duration": 60,
+    "no_work_threshold": 1,
+    "require_completion": True,
+}
 
 
 def test_the_page_gives_evidence_runbook_and_comments_as_text(admin):
@@ -18,6 +31,27 @@ def test_the_page_gives_evidence_runbook_and_comments_as_text(admin):
     for words in ("Failed 3 times in a row", "Each run succeeds", "&lt;b&gt;mine&lt;/b&gt;"):
         assert words in text
     assert 'href="https://wiki.example/sync"' in text
+
+
+def test_every_kind_has_a_page_with_something_to_try(admin):
+    now, limits = timezone.now(), replace(Thresholds(), **STRICT)
+    then = now.timestamp() - 7200
+    waits = (Wait(then, "run-1"),)
+    lost = (Unverified(Gap(then, then + 60), then),)
+    runs = RunFacts(lost, waits, waits, Success(then, 1, "run-1"), EmptyRuns(3, None, then))
+    queue = RunFacts(queue=QueueFacts(now.timestamp(), 900, None, 4, now.timestamp()))
+    verdicts = {}
+    for facts in (runs, queue):
+        verdicts |= judge_runs(facts, limits, now.timestamp())
+    for kind in Kind:
+        task = TaskFactory(is_queue=kind.startswith("queue"))
+        subject = task.service if kind.startswith(("scheduler", "service")) else task
+        [entry] = record([(subject, kind, verdicts.get(kind) or holding(kind, now))], now)
+        response = admin.get(f"/issues/{entry.issue_id}/")
+        assert any(step.advice for step in response.context["steps"]), kind
+        assert not re.search(r"<dd>(None|\d{4}-)", response.text), kind
+        if response.context["can_be_allowed"]:
+            assert admin.get(f"/issues/{entry.issue_id}/allow/").context["wins"]
 
 
 def test_a_task_that_appeared_later_is_offered_as_the_new_name(admin):

@@ -89,8 +89,15 @@ def test_only_due_times_that_no_run_filled_are_listed(admin):
     assert unfilled(admin, task) == [-1]
 
 
+def test_a_job_that_reports_only_its_finish_is_given_time_to(admin):
+    task = hourly(schedule_changed=NOON - 60)
+    assert unfilled(admin, task) == []
+    Summary.objects.create(task=task, has_starts=True)
+    assert unfilled(admin, task) == [0]
+
+
 def test_nothing_was_due_before_the_schedule_was_declared(admin):
-    assert unfilled(admin, hourly(schedule_changed=NOON - 1.5 * HOUR)) == [-1, 0]
+    assert unfilled(admin, hourly(schedule_changed=NOON - 2.5 * HOUR)) == [-2, -1]
 
 
 def test_a_period_is_unfilled_where_the_next_run_came_too_late(admin):
