@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.pages.paging import paginate
 from dashboard.run_pages.forms import CostForm
@@ -62,7 +62,7 @@ def cost_page(request: HttpRequest) -> HttpResponse:
     return render(request, "runs/costs.html", context)
 
 
-@require_safe
+@require_GET
 def export(request: HttpRequest) -> HttpResponseBase:
     form = CostForm(request.GET, timezone.now())
     if not form.is_valid():

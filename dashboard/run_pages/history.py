@@ -6,7 +6,7 @@ from collections.abc import Callable
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.run_pages.forms import RunForm
 from dashboard.run_pages.spreadsheet import Cell, csv_download
@@ -28,7 +28,7 @@ _COLUMNS: dict[str, Callable[[Run], Cell]] = {
     "started_at": lambda run: iso(run.started_at),
     "finished_at": lambda run: iso(run.finished_at),
     "delay_seconds": lambda run: run.delay,
-    "duration_seconds": lambda run: run.duration,
+    "duration_seconds": lambda run: run.duration if run.finished_at else None,
     "attempts": lambda run: len(run.attempts),
     "error": lambda run: run.last.error,
     "exit_code": lambda run: run.last.exit_code,
@@ -39,8 +39,8 @@ _COLUMNS: dict[str, Callable[[Run], Cell]] = {
     "message": lambda run: run.last.message,
     "component": lambda run: run.last.component,
     "host": lambda run: run.last.host,
-    "partition": lambda run: run.last.partition,
-    "cost_center": lambda run: run.last.cost_center,
+    "partition": lambda run: run.last.partition or run.attempts[0].partition,
+    "cost_center": lambda run: run.last.cost_center or run.attempts[0].cost_center,
     "reconciliation": lambda run: run.reconciliation.value,
 }
 _MEANINGS = {
@@ -73,7 +73,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
     return render(request, "runs/list.html", context)
 
 
-@require_safe
+@require_GET
 def export(request: HttpRequest) -> HttpResponseBase:
     form = RunForm(request.GET)
     if not form.is_valid():

@@ -6,18 +6,24 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 Cell = str | float | None
 _ROWS_PER_CHUNK = 500
 _REST = 2.0
+# Each download holds one of the server's few threads, and pages and health checks need the rest.
+MOST_AT_ONCE = 3
+_under_way: set[object] = set()
 # With the full-width forms, which East Asian spreadsheets also take.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def csv_download(
     name: str, headings: Sequence[str], rows: Iterable[Sequence[Cell]]
-) -> StreamingHttpResponse:
+) -> HttpResponseBase:
+    if len(_under_way) >= MOST_AT_ONCE:
+        text = f"{MOST_AT_ONCE} exports are under way. Try again when one has finished.\n"
+        return HttpResponse(text, "text/plain", status=429, headers={"Retry-After": "60"})
     return StreamingHttpResponse(
         _giving_way(_chunks(chain([headings], rows))),
         content_type="text/csv; charset=utf-8",
@@ -26,12 +32,16 @@ def csv_download(
 
 
 def _chunks(rows: Iterator[Sequence[Cell]]) -> Iterator[str]:
-    # Without the mark, Excel reads the file in a legacy encoding.
-    yield "\ufeff"
-    while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_inert, row) for row in chunk)
-        yield text.getvalue()
+    _under_way.add(rows)
+    try:
+        # Without the mark, Excel reads the file in a legacy encoding.
+        yield "\ufeff"
+        while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
+            text = io.StringIO()
+            csv.writer(text).writerows(map(_inert, row) for row in chunk)
+            yield text.getvalue()
+    finally:
+        _under_way.remove(rows)
 
 
 def _inert(cell: Cell) -> Cell:

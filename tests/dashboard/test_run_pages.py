@@ -6,6 +6,7 @@ import re
 import pytest
 
 from dashboard.run_pages import costs, history
+from dashboard.run_pages.spreadsheet import MOST_AT_ONCE
 from runs.models import Attempt
 from tests.dashboard.callers import signed_in, user_in
 from tests.support.reported_runs import days_ago, report, report_run
@@ -123,6 +124,16 @@ def test_the_export_has_the_figures_and_keeps_text_from_being_a_formula(viewer):
             **{name: str(count) for name, count in counts.items()},
         }.items()
     )
+
+
+def test_exports_cannot_take_all_of_the_servers_threads(viewer):
+    downloads = [viewer.get("/runs/export.csv").streaming_content for _ in range(MOST_AT_ONCE)]
+    for download in downloads:
+        next(download)
+    refused = viewer.get("/runs/export.csv")
+    for download in downloads:
+        list(download)
+    assert (refused.status_code, table(viewer.get("/runs/export.csv"))) == (429, [])
 
 
 def test_a_runs_page_shows_each_attempt_with_its_text_as_text(viewer):

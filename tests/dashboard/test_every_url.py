@@ -1,0 +1,141 @@
+"""Walks the URL table itself, so that a new view is covered the moment that it is added."""
+
+import re
+from datetime import timedelta
+
+import pytest
+from django.apps import apps
+from django.contrib import admin
+from django.test import Client
+from django.urls import URLResolver, get_resolver, resolve
+
+from catalog.keys import create_key
+from catalog.models import Override, Task
+from notifications.maintenance import open_window
+from notifications.models import Channel
+from scanner.models import Connection
+from tests.dashboard.callers import Caller, signed_in, user_in
+from tests.factories import NOON, open_issue
+from tests.support.reported_runs import days_ago, report_run
+
+SIGN_IN = {"/accounts/login/", "/admin/login/"}
+OPEN_TO_ANYONE = SIGN_IN | {"/health/monitor", "/health/schedule"}
+SIGN_OUT = {"/accounts/logout/", "/admin/logout/"}
+METHODS = ["get", "post", "put", "patch", "delete"]
+SECRET = "classified"
+_PARAMETER = re.compile(r"\([^)]*\)|<[^>]*>")
+_ALTERNATIVES = re.compile(r"\((?:\?P<\w+>)?(\w+)\|[^)]*\)")
+
+
+def routes(patterns=None, prefix="/"):
+    for entry in get_resolver().url_patterns if patterns is None else patterns:
+        route = prefix + str(entry.pattern).strip("^$")
+        if isinstance(entry, URLResolver):
+            yield from routes(entry.url_patterns, route)
+        else:
+            yield route
+
+
+def first_id(route):
+    """Of a row that the route is about, so that no refusal is just a 404."""
+    names = {"issues": "issue", "tasks": "task", "services": "service", "runs": "attempt"}
+    words = [names.get(word, word) for word in route.split("/")]
+    for model in apps.get_models():
+        if model._meta.model_name == words[3 if words[1] in ("admin", "api") else 1]:
+            return model.objects.values_list("pk", flat=True).first() or 1
+    return 1
+
+
+@pytest.fixture
+def paths(db):
+    report_run(SECRET, days_ago(0), task=SECRET, cost_center=SECRET)
+    open_issue(Task.objects.get())
+    open_window("shop", 600, NOON + timedelta(days=36_500))
+    create_key(SECRET)
+    Override.objects.create(task=SECRET)
+    Channel.objects.create(name=SECRET, kind="email", to=["ops@example.com"])
+    Connection.objects.create(name=SECRET, url="http://127.0.0.1:1")
+    found = []
+    for route in routes():
+        path = _PARAMETER.sub(str(first_id(f"{route}//")), _ALTERNATIVES.sub(r"\1", route))
+        assert resolve(path).route.rstrip("$") == route[1:], f"{path} misses {route}"
+        found.append(path)
+    assert len(found) > 5 * len(admin.site._registry)
+    return found
+
+
+def send(client, method, path):
+    """With fields that would satisfy the forms and bodies that there are."""
+    issue = Task.objects.get().issues.get()
+    if path.startswith("/api/"):
+        body = '{"service": "shop", "for": 60}' if path.endswith("maintenance") else "{}"
+        return client.generic(method.upper(), path, body, "application/json")
+    if method != "post":
+        return getattr(client, method)(path)
+    fields = {"issue": f"{issue.pk}:1", "action": "resolved", "service": "shop", "post": "yes"}
+    return client.post(path, fields | {"name": "x", "value": "2h"})
+
+
+def everything_stored():
+    """Except the traces of being signed in."""
+    traces = {"sessions.Session", "dashboard.ApiToken"}
+    rows = {
+        model._meta.label: list(model.objects.order_by("pk").values())
+        for model in apps.get_models(include_auto_created=True)
+        if model._meta.label not in traces
+    }
+    tokens = apps.get_model("dashboard.ApiToken").objects.values_list("digest", "revoked_at")
+    return rows | {"tokens": list(tokens)}
+
+
+def is_refusal(answer):
+    to_sign_in = answer.status_code == 302 and answer.url.partition("?")[0] in SIGN_IN
+    return to_sign_in or answer.status_code in (401, 403, 405)
+
+
+@pytest.mark.parametrize("who", ["stranger", "deactivated admin"])
+def test_every_url_is_closed_to_strangers(paths, who):
+    client = Client()
+    if who != "stranger":
+        client = Caller(user := user_in("admin"))
+        client.force_login(user)
+        user.is_active = False
+        user.save()
+    before = everything_stored()
+    for path in paths:
+        for method in METHODS:
+            answer = send(client, method, path)
+            assert SECRET not in answer.text, (method, path)
+            assert path in OPEN_TO_ANYONE | SIGN_OUT or is_refusal(answer), (method, path)
+    assert everything_stored() == before
+
+
+def test_a_viewer_can_change_nothing(paths):
+    viewer = user_in("viewer")
+    by_session, by_token = signed_in(viewer), Caller(viewer)
+    before = everything_stored()
+    for path in sorted(set(paths) - SIGN_IN - SIGN_OUT):
+        client = by_token if path.startswith(("/api/", "/metrics")) else by_session
+        for method in METHODS:
+            answer = send(client, method, path)
+            if method != "get" or path.startswith("/admin/"):
+                assert is_refusal(answer) or path == "/api/v1/", (method, path)
+    assert everything_stored() == before
+    for path in ["/", "/tasks/", "/runs/"]:
+        assert SECRET in by_session.get(path).text
+
+
+def test_a_responder_reaches_no_page_of_the_admin(paths):
+    client = signed_in(user_in("responder"))
+    for path in set(paths) - SIGN_IN - SIGN_OUT:
+        assert not path.startswith("/admin/") or is_refusal(client.get(path)), path
+
+
+def test_the_same_requests_do_change_things_for_a_responder(paths):
+    """Shows that what stops the viewer is the role, and no flaw in the requests."""
+    client = signed_in(user := user_in("responder"))
+    issue_path = next(path for path in paths if path.endswith("/ignore"))
+    for caller, path in [(client, "/issues/triage/"), (Caller(user), issue_path)]:
+        before = everything_stored()
+        send(caller, "post", path)
+        assert everything_stored() != before, path
