@@ -42,9 +42,15 @@ def new_key(request: HttpRequest) -> HttpResponse:
 def _page(request: HttpRequest, status: int = 200, **context: object) -> HttpResponse:
     shared = {
         "key_form": KeyForm(),
-        "site_url": settings.SITE_URL,
+        "site_url": _address(request),
         "connections": Connection.objects.all(),
         "newest_task": Task.objects.select_related("service").order_by("-id").first(),
         "gaps": {gap.topic: gap for gap in setup_gaps()},
     }
     return render(request, "pages/start.html", shared | context, status=status)
+
+
+def _address(request: HttpRequest) -> str:
+    """A SITE_URL that was left alone names port 8000, wherever the server was told to listen."""
+    unset = settings.SITE_URL.startswith("http://127.0.0.1")
+    return request.build_absolute_uri("/").removesuffix("/") if unset else settings.SITE_URL

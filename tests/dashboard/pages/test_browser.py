@@ -159,7 +159,7 @@ def test_pages_are_accessible_and_no_name_breaks_their_layout(site, visit, theme
 
 def test_the_lines_that_a_newcomer_pastes_report_a_run(truant, visit):
     truant.create_admin()
-    truant.serve(timer=False)
+    truant.serve(timer=False, SITE_URL="")
     page = visit(truant, "/")
     expect(page.get_by_text("Waiting for the first task")).to_be_visible()
     page.get_by_label("The service that the job belongs to").fill("billing")
