@@ -61,7 +61,7 @@ class Message:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Message":
-        return cls(**stored | {"items": tuple(Item(**item) for item in stored["items"])})
+        return replace(cls(**stored), items=tuple(Item(**item) for item in stored["items"]))
 
     @property
     def more(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parseaddr
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -27,7 +28,8 @@ def send(
 ) -> dict[str, Failure]:
     if not settings.EMAIL_HOST:
         raise Failure("No mail server is set up. Set EMAIL_URL.")
-    content = _email(channel, message, uid, addresses).message().as_bytes(linesep="\r\n")
+    mime: Any = _email(channel, message, uid, addresses).message()
+    content = mime.as_bytes(linesep="\r\n")
     sender = sanitize_address(settings.DEFAULT_FROM_EMAIL, "utf-8")
     envelope = {sanitize_address(address, "utf-8"): address for address in addresses}
     # Django's backend connects and signs in, but its own sending hides who was refused.

@@ -1,6 +1,8 @@
 """Timelines: what happens in the ledger, and what each channel is told."""
 
+import random
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from django.db import connection
@@ -332,6 +334,25 @@ def test_retiring_is_quiet_on_other_channels(world, ops, a):
     retire_tasks(Task.objects.all(), world.now)
     route()
     assert world.heard(ops) == [["opened a"]]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whatever_is_deferred_each_channel_ends_up_knowing_the_truth(world, ops, a, seed):
+    chance, slow, pages = random.Random(seed), channel("slow"), pager()
+    rule(slow, pages, cooldown=900)
+    minute = 0
+    for _ in range(25):
+        world.wait_until(minute := minute + chance.choice([1, 1, 3, 20, 50]))
+        if chance.random() < 0.15:
+            open_window("shop", 1200, world.now)
+        chance.choice([world.fail, world.clear])(a)
+    world.wait_until(minute + 60)
+    is_open = Issue.objects.get().status == "open"
+    for listener in (ops, slow, pages):
+        over = [True] + [message == ["recovered a"] for message in world.heard(listener)]
+        assert over[-1] != is_open
+        assert (True, True) not in pairwise(over)
+    assert not jobs.has_work(world.at(minute + 600).now)
 
 
 def notice(world, severity, topic="store:prod"):
