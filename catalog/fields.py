@@ -95,6 +95,20 @@ class SecretField(forms.CharField):
     bound_field_class = _BoundSecret
 
 
+class HeadersField(SecretField):
+    """HTTP headers, typed one a line and cleaned to a dict."""
+
+    widget = SecretInput(lines=3)  # type: ignore[assignment]
+
+    def to_python(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return value
+        lines = [line.partition(":") for line in (value or "").splitlines() if line.strip()]
+        if not all(colon for _, colon, _ in lines):
+            raise forms.ValidationError("Write one header a line, like Name: value.")
+        return {name.strip(): text.strip() for name, _, text in lines}
+
+
 def mask_url(url: str) -> str:
     """The URL with its credentials and its query hidden."""
     scheme, slashes, rest = url.partition("://") if re.match(r"\w+://", url) else ("", "", url)

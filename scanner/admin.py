@@ -10,22 +10,10 @@ from django.shortcuts import redirect
 from django.utils.html import conditional_escape
 
 from catalog.admin_base import TruantAdmin
-from catalog.fields import DurationField, MaskedURLField, SecretField, SecretInput, mask_url
+from catalog.fields import DurationField, HeadersField, MaskedURLField, SecretField, mask_url
 from scanner.models import Connection
 
 _SECRETS = ["password", "bearer_token", "headers"]
-
-
-class HeadersField(SecretField):
-    widget = SecretInput(lines=3)  # type: ignore[assignment]
-
-    def to_python(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return value
-        lines = [line.partition(":") for line in (value or "").splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in lines):
-            raise forms.ValidationError("Write one header a line, like X-Scope-OrgID: shop.")
-        return {name.strip(): text.strip() for name, _, text in lines}
 
 
 class ConnectionForm(forms.ModelForm):

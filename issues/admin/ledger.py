@@ -84,5 +84,5 @@ class HistoryAdmin(ReadOnlyAdmin):
     show_full_result_count = False
     list_select_related = ["issue__service", "issue__task"]
     ordering = ["-id"]
-    sortable_by: list[str] = []
-    fields = [*list_display, "severity"]
+    sortable_by = ()
+    fields = ["at", "issue", "action", "by", "episode", "note", "severity"]

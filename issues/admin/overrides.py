@@ -36,7 +36,7 @@ class OverrideAdmin(TruantAdmin):
     )
     form = OverrideForm
     list_display = ["task", "scope", "sets", "enabled", "origin", "order"]
-    sortable_by: list[str] = []
+    sortable_by = ()
     search_fields = ["task", "service"]
     fieldsets = [
         ("Which tasks", {"fields": ["task", "service", "environment", "enabled"]}),

@@ -31,7 +31,7 @@ class _KeepsHistory(TruantAdmin):
         if obj is None or getattr(obj, "last_start", None) is not None:
             return False
         return super().has_delete_permission(request, obj) and not any(
-            link.related_model._base_manager.filter(**{link.field.name: obj}).exists()  # type: ignore[union-attr]
+            link.related_model._base_manager.filter(**{link.field.name: obj}).exists()
             for link in obj._meta.get_fields(include_hidden=True)
             if isinstance(link, ForeignObjectRel)
         )
@@ -107,7 +107,7 @@ class TaskAdmin(_KeepsHistory):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["service", "name", "health", "reading", "effective"] if obj else []
 
-    def view_on_site(self, task: Task) -> str:  # type: ignore[override]
+    def view_on_site(self, task: Task) -> str:
         return f"/tasks/{task.pk}/"
 
     @admin.display(description="Schedule")

@@ -17,7 +17,7 @@ from judge.thresholds import THRESHOLDS
 from judge.times import parse_time
 from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
 from provisioning.config.keys import TEXT, TEXTS, model_keys, suggestion, threshold_keys
-from provisioning.config.section import Change, ConfigError, Entry, Section, Values
+from provisioning.config.section import Change, ConfigError, Entry, Identity, Section, Values
 from provisioning.config.tasks import TASKS
 from scanner.models import Connection
 
@@ -46,7 +46,8 @@ class Overrides(WithThresholds):
         if listed != order:
             changes.append(Change("change", self.name, "", ["in the file's order"]))
         # A new one goes just before the next that the file lists, or else last.
-        ahead_of, waiting = {}, []
+        ahead_of: dict[Identity, list[Identity]] = {}
+        waiting: list[Identity] = []
         for identity in declared:
             if identity in known:
                 ahead_of[identity], waiting = waiting, []
