@@ -31,6 +31,7 @@ class Declaration(NamedTuple):
 class Event(NamedTuple):
     task: TaskKey
     run_id: str
+    """Blank where the sender gives none: `runs.pairing` then finds the run."""
     step: Step
     at: float
     stamped: bool = True

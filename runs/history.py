@@ -77,7 +77,7 @@ class RunAttempt:
     def duration(self) -> float | None:
         if self.started_at is None or self.finished_at is None:
             return None
-        return max(0.0, self.finished_at - self.started_at)
+        return max(0.0, round(self.finished_at - self.started_at, 6))
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ class Run:
     def delay(self) -> float | None:
         """How long it waited between its due time and its start."""
         due, start = self.scheduled_for, self.started_at
-        return None if due is None or start is None else start - due
+        return None if due is None or start is None else round(start - due, 6)
 
     @property
     def duration(self) -> float | None:
@@ -312,7 +312,7 @@ def _attempts_beside(ids: Sequence[int]) -> list[dict[str, Any]]:
         "ON b.task_id = a.task_id AND b.run_id = a.run_id "
         f"WHERE a.id IN ({', '.join(['%s'] * len(ids))}))"
     )
-    columns = ("id", "task", "run_id", "outcome", "failed_at", "ad_hoc", "meta")
+    columns = ("id", "task", "run_id", "outcome", "failed_at", "ad_hoc", "abandoned", "meta")
     return list(
         Attempt.objects.extra(where=[same_run], params=ids).values(*columns, *_COPIED, *_OWNER)
     )
@@ -339,7 +339,8 @@ def _attempt(
     row: dict[str, Any], usage: dict[str, float], limits: Thresholds, now: float
 ) -> RunAttempt:
     state = row["outcome"]
-    if state == State.RUNNING and now - row["began"] > limits.overrun_after + limits.lost_after:
+    too_old = now - row["began"] > limits.overrun_after + limits.lost_after
+    if state == State.RUNNING and (too_old or row["abandoned"]):
         state = State.LOST.value
     elif state == State.FAILED and row["failed_at"] != row["finished_at"]:
         # It reported success, with only failed items: the run has failed, but that is what it said.

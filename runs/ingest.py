@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db import transaction
 
 from judge.facts import TaskKey
-from runs import merge, registration, summaries
+from runs import merge, pairing, registration, summaries
 from runs.events import Event, QueueReading, Refusal, Report, unknown_key
 from runs.sql import over_rows
 
@@ -48,9 +48,11 @@ def store(submissions: Sequence[Submission]) -> list[Refusal | None]:
 
 
 def _store_events(events: list[Event], tasks: dict[TaskKey, summaries.Locked]) -> None:
+    events, abandoned = pairing.pair(events, tasks)
     events = summaries.without_removed_runs(events, tasks)
     partitions = summaries.partitions_of(events, tasks)
     merge.merge_events(events, tasks)
+    pairing.abandon(abandoned)
     registration.declare(events, tasks)
     summaries.raise_marks(events, tasks)
     summaries.recount({tasks[event.task].id for event in events}, partitions)

@@ -108,6 +108,10 @@ class Attempt(models.Model):
     failed_peak = models.BigIntegerField(null=True)
     failed_peak_at = models.FloatField(null=True)
 
+    abandoned = models.BooleanField(
+        db_default=False, help_text="It had no id of its own, and a later run has ended"
+    )
+
     # Kept by the pass.
     asked_at = models.FloatField(null=True, help_text="When the completion URL was last asked")
     flagged_at = models.FloatField(null=True, help_text="When an issue first counted it as hung")

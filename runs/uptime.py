@@ -14,18 +14,18 @@ class Recorder:
     """Keeps one server's current stretch up to date."""
 
     def __init__(self) -> None:
-        self._id: int | None = None
+        self._id = 0
         self._until = 0.0
 
     def beat(self, now: float) -> None:
-        unbroken = self._id is not None and 0 <= now - self._until <= STALL
+        unbroken = self._id and 0 <= now - self._until <= STALL
         if not (unbroken and Uptime.objects.filter(pk=self._id).update(until=now)):
             self._id = Uptime.objects.create(began=now, until=now).pk
         self._until = now
 
     def interrupt(self) -> None:
         """A report was turned away, so the next beat begins a new stretch."""
-        self._id = None
+        self._id = 0
 
 
 @dataclass(frozen=True, slots=True)

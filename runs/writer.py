@@ -34,6 +34,14 @@ def _unavailable(cause: str) -> Refusal:
     return Refusal(f"{cause} Nothing was stored; send it again shortly.", status=503)
 
 
+def _database_answers() -> bool:
+    try:
+        connection.ensure_connection()
+    except _AWAY:
+        return False
+    return True
+
+
 class Writer(threading.Thread):
     """`submit` and `ask` are called from the server's one event loop."""
 
@@ -103,12 +111,14 @@ class Writer(threading.Thread):
         return outcomes + list(zip(writes, self._store(submissions), strict=True))
 
     def _store(self, submissions: Sequence[Submission]) -> list[Any]:
+        began = time.monotonic()
         outcome = self._attempt(lambda: store(submissions)) if submissions else []
         if isinstance(outcome, list):
             return outcome
-        if self._away or len(submissions) == 1:
+        slow = time.monotonic() - began > uptime.STALL
+        if len(submissions) == 1 or (self._away and (slow or not _database_answers())):
             return [outcome] * len(submissions)
-        # One of them is at fault, and must not fail the others.
+        # One of them may be at fault, and must not fail the others.
         middle = len(submissions) // 2
         return self._store(submissions[:middle]) + self._store(submissions[middle:])
 

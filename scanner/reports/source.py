@@ -9,6 +9,7 @@ from judge.run_facts import NOTHING_MORE, RunFacts
 from judge.schedules import ScheduleError
 from judge.verdicts import Kind
 from runs.uptime import read_record
+from scanner.models import Connection
 from scanner.reports import completion, successes
 from scanner.reports.gap_notice import GapNotice
 from scanner.reports.heartbeats import read_heartbeats
@@ -62,6 +63,7 @@ class _Evidence:
         self.standings = read_standings()
         self.notice = GapNotice(record)
         self._now, self._judged = now, judged
+        self._has_gauges = Connection.objects.exists()
         self._open = OpenAttempts(judged, self.standings, outages)
         questions = self._open.questions() + successes.questions(judged, outages.as_of)
         self._unfinished = self._open.by_task(completion.ask(questions, now))
@@ -76,8 +78,8 @@ class _Evidence:
         """Unless this source called it missed before they saw it, and must take that back."""
         if not _is_only_in_gauges(subject):
             return False
-        missed = self.standings.get((Kind.MISSED, subject.row.id))
-        return not (missed and missed.holds)
+        issues = (self.standings.get((k, subject.row.id)) for k in (Kind.MISSED, Kind.UNVERIFIED))
+        return not any(issue and issue.holds for issue in issues)
 
     def facts(self, subject: Subject) -> TaskFacts:
         row, pk = subject.row, subject.row.id
@@ -123,6 +125,8 @@ class _Evidence:
         row, limits = subject.row, subject.limits
         if row.id not in self._judged or _is_only_in_gauges(subject):
             return _NOT_DUE
+        if self._has_gauges and not (row.last_heard or subject.known.observed.sources):
+            return _NOT_DUE  # This pass will show whether the gauges know it.
         # A silent heartbeat is a stopped scheduler, and is not also missed.
         if (schedule := subject.schedule()) is None or row.scheduler:
             return _NOT_DUE

@@ -116,7 +116,7 @@ def read_subjects(scope: Scope) -> dict[int, Subject]:
 def read_standings() -> dict[tuple[str, int], Standing]:
     """By kind, and by the id of the task or, for a stopped scheduler, of the service."""
     issues = Issue.objects.filter(
-        Q(kind__in=[Kind.FAILING, Kind.MISSED], holds=True)
+        Q(kind__in=[Kind.FAILING, Kind.MISSED, Kind.UNVERIFIED], holds=True)
         | Q(kind__in=[Kind.OVERRUNNING, Kind.UNVERIFIED], dismissed_at__isnull=False)
         | Q(kind=Kind.SCHEDULER_STOPPED)
     )

@@ -32,7 +32,7 @@ class Command(command.Command):
             name: options[name].encode(errors="replace").decode()
             for name in ("task", "service", "environment")
         }
-        wanted = RunFilter(outcome=options["state"], **names)  # type: ignore[arg-type]
+        wanted = RunFilter(outcome=options["state"], **names)
         runs = list_runs(wanted, timezone.now(), options["limit"])
         if options["json"]:
             self.print_json([run_json(run) for run in runs])

@@ -1,0 +1,60 @@
+"""Fills an instance with a healthy fleet of reporting tasks and their history, quickly."""
+
+import time
+from pathlib import Path
+
+from tests.support.instance import Instance
+
+_RUNS = """
+    WITH RECURSIVE ago(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ago WHERE n + 1 < {each})
+    INSERT INTO runs_attempt
+        (task_id, service_id, run_id, first_at, started_at, succeeded_at, failed_at, host)
+    SELECT id, service_id, 'run-' || (1000000000 - n), began, began,
+        CASE WHEN n % 50 <> 49 THEN began + 5 END, CASE WHEN n % 50 = 49 THEN began + 5 END, 'worker'
+    FROM (SELECT t.id, t.service_id, n, {now} - 10 - t.id % 600 - n * {step} AS began
+        FROM catalog_task t CROSS JOIN ago WHERE t.id BETWEEN {first} AND {last}) runs
+"""
+
+
+def seed(instance: Instance, tasks: int, runs: int, services: int = 10) -> None:
+    """Tasks `task-N` of services `service-N`, counted from 0, share the runs evenly.
+
+    They are declared hourly. One run in 50 failed, but no task's latest.
+    """
+    root = str(Path(__file__).parent.parent)
+    fill = f"from benchmarks.fleet import fill; fill({tasks}, {runs}, {services})"
+    instance.python(f"import sys; sys.path.append({root!r}); {fill}")
+
+
+def fill(tasks: int, runs: int, services: int) -> None:
+    """What `seed` runs inside the instance."""
+    from django.db import connection, transaction
+
+    from catalog.models import Service, SetBy, Task
+    from runs.models import Summary
+    from runs.summaries import recount
+
+    now, each = time.time(), runs // tasks
+    with transaction.atomic(), connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.execute("PRAGMA cache_size = -400000")
+        owners = Service.objects.bulk_create(Service(name=f"service-{n}") for n in range(services))
+        made = Task.objects.bulk_create(
+            Task(
+                service=owners[n % services],
+                name=f"task-{n}",
+                schedule=f"{n % 60} * * * *",
+                schedule_set_by=SetBy.REPORT,
+                schedule_changed=now,
+            )
+            for n in range(tasks)
+        )
+        Summary.objects.bulk_create(Summary(task=task, has_starts=True) for task in made)
+        if each:
+            # However many runs a task has, they fit in the 30 days for which runs are kept.
+            step = min(3600, 29 * 86_400 / each)
+            ids = {"first": made[0].pk, "last": made[-1].pk}
+            cursor.execute(_RUNS.format(each=each, now=now, step=step, **ids))
+        if connection.vendor == "postgresql":
+            cursor.execute("ANALYZE")
+        recount([task.pk for task in made])

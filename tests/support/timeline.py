@@ -1,0 +1,82 @@
+"""Reports and passes at chosen times, through the real parser, merge, judge and ledger."""
+
+import itertools
+import json
+from datetime import datetime
+
+from catalog.models import Override, SetBy, Task
+from issues.models import Issue
+from judge.times import as_datetime
+from runs import history, native
+from runs.ingest import Submission, store
+from runs.models import Uptime
+from scanner.scan import run_pass
+from store.leases import hold
+from tests.factories import TaskFactory
+
+FOR_EVER = 4e9
+
+
+def at(text):
+    """Unix seconds of "12:00" on 1 March 2027, or of "03-02 12:00:30" in that year, in UTC."""
+    if not isinstance(text, str):
+        return text
+    day = "" if " " in text else "03-01 "
+    return datetime.fromisoformat(f"2027-{day}{text}Z").timestamp()
+
+
+class Timeline:
+    """The task is `job` of the service `shop` unless a call names another."""
+
+    def __init__(self):
+        self._numbers = itertools.count()
+        Uptime.objects.create(began=0, until=FOR_EVER)
+
+    def down(self, start, end=None):
+        """Truant takes no reports from `start`, until `end` or for good."""
+        Uptime.objects.filter(until=FOR_EVER).update(until=at(start))
+        if end:
+            Uptime.objects.create(began=at(end), until=FOR_EVER)
+
+    def declare(self, schedule="", when="00:00", name="job", **columns):
+        return TaskFactory(
+            name=name,
+            schedule=schedule,
+            schedule_changed=at(when),
+            schedule_set_by=SetBy.FILE,
+            health="waiting",
+            **columns,
+        )
+
+    def override(self, task="job", **thresholds):
+        Override.objects.update_or_create(task=task, defaults={"thresholds": thresholds})
+
+    def post(self, events, received, parse=native.parse_events):
+        reports = parse(json.dumps(events).encode(), "shop", at(received))
+        assert store([Submission(reports)]) == [None]
+
+    def send(self, state, when, run_id="r", received=None, **fields):
+        event = {"task": "job", "run_id": run_id, "state": state, "occurred_at": at(when)}
+        self.post(event | fields, received or when)
+
+    def run(self, when, state="succeeded", took=1, **fields):
+        """A whole run, with its start."""
+        fields.setdefault("run_id", f"run-{next(self._numbers)}")
+        labels = {k: v for k, v in fields.items() if not k.startswith("items")}
+        self.send("started", when, **labels)
+        self.send(state, at(when) + took, **fields)
+
+    def queue(self, when, **fields):
+        self.post({"queue": "mail", **fields}, when, native.parse_queue_readings)
+
+    def scan(self, when):
+        """The kinds of the open issues after a pass."""
+        with hold("scan", limit=60) as holder:
+            assert run_pass(holder, as_datetime(at(when))).errors == []
+        return sorted(Issue.objects.filter(status="open").values_list("kind", flat=True))
+
+    def task(self, name="job"):
+        return Task.objects.get(name=name)
+
+    def runs(self, when="23:00", **wanted):
+        return history.list_runs(history.RunFilter(**wanted), as_datetime(at(when)))
