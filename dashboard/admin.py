@@ -78,7 +78,8 @@ class ApiTokenAdmin(admin.ModelAdmin):
 class FailedSignInAdmin(admin.ModelAdmin):
     """Deleting a row lifts its lock."""
 
-    list_display = fields = ["username", "ip_address", "failures_since_start", "attempt_time"]
+    list_display = ("username", "ip_address", "failures_since_start", "attempt_time")
+    fields = list_display
     search_fields = ["username"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -107,7 +107,9 @@ def cost_report(first: date, last: date, by: By) -> CostReport:
 def _tasks() -> Mapping[int, Subject]:
     """Each task, with the cost centre that an override gives those of its runs that name none."""
     policy, subjects = load_policy(), {}
-    for pk, *key in Task.objects.values_list("id", "service__name", "service__environment", "name"):
-        override = policy.for_task(TaskKey(*key)).override
-        subjects[pk] = Subject(override.cost_center if override else "", *key, task_id=pk)
+    rows = Task.objects.values_list("id", "service__name", "service__environment", "name")
+    for pk, service, environment, name in rows:
+        override = policy.for_task(TaskKey(service, environment, name)).override
+        center = override.cost_center if override else ""
+        subjects[pk] = Subject(center, service, environment, name, task_id=pk)
     return subjects

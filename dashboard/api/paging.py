@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from pydantic import Field, ValidationInfo, model_validator
 
 from dashboard.api.values import Name, Shape
@@ -21,7 +21,7 @@ class Listing(Shape):
     def _refuse_unknown_parameters(self, info: ValidationInfo) -> Self:
         # Left to itself, ninja drops them, and a misspelt filter would list everything.
         known = type(self).model_fields
-        given = info.context["request"].GET if info.context else {}
+        given = info.context["request"].GET if info.context else QueryDict()
         for name in given:
             if name not in known:
                 raise ValueError(f'"{name[:40]}" is not a parameter: use {", ".join(known)}')

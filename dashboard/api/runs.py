@@ -13,10 +13,9 @@ from dashboard.api.paging import Page, ServiceListing, page
 from dashboard.api.values import Moment, Name, Shape
 from runs.history import RunFilter, list_runs, run_json
 from runs.models import State
-from runs.paging import count_up_to, cursor_text, parse_cursor
+from runs.paging import count_runs_cheaply, cursor_text, parse_cursor
 
 router = Router(tags=["runs"])
-COUNTED = 10_000
 
 
 class AttemptShape(Shape):
@@ -61,7 +60,7 @@ class RunShape(Shape):
 
 class RunPage(Page[RunShape]):
     count_is_exact: bool
-    """False if counting stopped, at 10,000 or just past this page: there are more than `count`."""
+    """False if counting stopped early in a large history: there are more than `count`."""
     next: str | None
     """Pass it as `after` for the next page."""
 
@@ -99,11 +98,10 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
         raise HttpError(422, f"after: {error}") from error
     found = list_runs(wanted, now, query.limit + 1, after, query.offset)
     runs = found[: query.limit]
-    most = max(COUNTED, query.window.stop + 1)
-    count = count_up_to(wanted, now, most + 1)
+    count, exact = count_runs_cheaply(wanted, now, query.window.stop)
     return page(
         [run_json(run) for run in runs],
-        min(count, most),
-        count_is_exact=count <= most,
+        count,
+        count_is_exact=exact,
         next=cursor_text(runs[-1].cursor) if len(found) > len(runs) else None,
     )

@@ -7,7 +7,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.urls import path, re_path
+from django.urls import URLPattern, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from ninja import NinjaAPI
@@ -68,7 +68,7 @@ def _no_such_path(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [
-    *(pattern for pattern in api.urls[0] if pattern.name != "api-root"),
+    *(one for one in api.urls[0] if isinstance(one, URLPattern) and one.name != "api-root"),
     path("openapi.json", _openapi),
     re_path("", _no_such_path),
 ]

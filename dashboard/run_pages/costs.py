@@ -1,9 +1,6 @@
 """The cost report and its export."""
 
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -13,28 +10,17 @@ from django.views.decorators.http import require_GET, require_safe
 from dashboard.pages.paging import paginate
 from dashboard.run_pages.forms import CostForm
 from dashboard.run_pages.spreadsheet import Cell, csv_download
+from dashboard.run_pages.summing import Question, Summer
 from runs.cost import By, Cost, CostReport, Split, cost_report
 
 UNITS_SHOWN = 5
 UNLABELLED = "(unlabelled)"
-SLOW = 0.5
-"""Seconds. A report that took longer is shown again for a while, and says how old it is."""
-_SHOWN_AGAIN_FOR = timedelta(minutes=5)
 _COLUMNS = {
     "cost_center": ["cost_center"],
     "task": ["service", "environment", "task"],
     "partition": ["partition"],
 }
-Question = tuple[date, date, By]
-
-
-@dataclass(frozen=True, slots=True)
-class _Summed:
-    report: CostReport
-    at: datetime
-
-
-_last_slow: dict[Question, _Summed] = {}
+_summer = Summer()
 
 
 @require_safe
@@ -44,7 +30,10 @@ def cost_page(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         return render(request, "runs/costs.html", {"form": form})
     question = _question(form)
-    summed = _sum_or_recall(question, now)
+    summed = _summer.latest(question, now)
+    if summed is None or summed.report is None:
+        waiting = {"form": form, "summing": True, "failed": summed is not None}
+        return render(request, "runs/costs.html", waiting)
     report, units = summed.report, summed.report.units[:UNITS_SHOWN]
     page = paginate(request, report.lines)
     context = {
@@ -79,19 +68,6 @@ def export(request: HttpRequest) -> HttpResponseBase:
 def _question(form: CostForm) -> Question:
     given = form.cleaned_data
     return given["since"], given["until"], By[given["by"].upper()]
-
-
-def _sum_or_recall(question: Question, now: datetime) -> _Summed:
-    """Summing reads every run of the period, which turning a page should not wait for."""
-    kept = _last_slow.get(question)
-    if kept and timedelta() <= now - kept.at < _SHOWN_AGAIN_FOR:
-        return kept
-    began = time.monotonic()
-    summed = _Summed(cost_report(*question), now)
-    if time.monotonic() - began > SLOW:
-        _last_slow.clear()
-        _last_slow[question] = summed
-    return summed
 
 
 def _usage(cost: Cost, units: list[str]) -> list[Split | None]:

@@ -223,7 +223,8 @@ def test_runs_are_filtered_and_match_their_schema(api):
 
 @pytest.mark.parametrize("way", ["offset", "after"])
 def test_every_run_is_reached_although_counting_stops_early(api, monkeypatch, way):
-    monkeypatch.setattr("dashboard.api.runs.COUNTED", 3)
+    monkeypatch.setattr("runs.paging.COUNTED", 3)
+    monkeypatch.setattr("runs.paging.SMALL_HISTORY", 6)
     for number in range(7):
         report_run(str(number), days_ago(1) + number // 2 / 3, ["failed", "succeeded"][number % 2])
     seen, counts, place = [], [], {}
