@@ -10,7 +10,8 @@ _RUNS = """
     INSERT INTO runs_attempt
         (task_id, service_id, run_id, first_at, started_at, succeeded_at, failed_at, host)
     SELECT id, service_id, 'run-' || (1000000000 - n), began, began,
-        CASE WHEN n % 50 <> 49 THEN began + 5 END, CASE WHEN n % 50 = 49 THEN began + 5 END, 'worker'
+        CASE WHEN n % 50 <> 49 THEN began + 5 END, CASE WHEN n % 50 = 49 THEN began + 5 END,
+        'worker'
     FROM (SELECT t.id, t.service_id, n, {now} - 10 - t.id % 600 - n * {step} AS began
         FROM catalog_task t CROSS JOIN ago WHERE t.id BETWEEN {first} AND {last}) runs
 """

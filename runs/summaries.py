@@ -133,7 +133,10 @@ def _only_if(flag: str, value: str) -> str:
 @cache
 def _summary_statement() -> str:
     def last_start(ad_hoc: str) -> str:
-        return greatest(*(_last_began(o, ad_hoc) for o in ("running", "succeeded", "failed")))
+        failed = _last_began("failed", ad_hoc)
+        # The bound spares a job that only ever succeeds on a retry a search of all its history.
+        succeeded = _last_began("succeeded", ad_hoc, f"a.began > {failed} AND {_IS_FIRST}")
+        return greatest(_last_began("running", ad_hoc), failed, succeeded)
 
     named = """COALESCE((SELECT MAX(p.last_success) FROM runs_partition p
         WHERE p.task_id = old.task_id), 0)"""

@@ -65,6 +65,9 @@ def _is_committed(question: Question) -> bool:
     # No escaping stops these two from being read as steps in the path, to another page's 200.
     if question.run_id in (".", ".."):
         return False
+    if "{run_id}" not in question.url:
+        logger.warning("A completion URL has no {run_id}, so it confirms no run")
+        return False
     url = question.url.replace("{run_id}", quote(question.run_id, safe=""))
     try:
         with requests.get(url, timeout=TIMEOUT, allow_redirects=False, stream=True) as response:

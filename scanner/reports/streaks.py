@@ -181,7 +181,7 @@ class Streaks:
             if excused and enough == 0:
                 return UNSEEN
             counted.add(found.overdue.count, found.overdue.first, last)
-        if issue and issue.holds and issue.anchor == ask.after:
+        if issue and issue.holds and (issue.anchor or 0) >= ask.after:
             # Only a success is a recovery, and a retry that has merely begun is none.
             needed = limits.failure_threshold - counted.count
             if 0 < needed <= found.retrying.count:

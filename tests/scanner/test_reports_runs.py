@@ -310,11 +310,11 @@ def test_the_completion_url_is_asked_once_a_run_is_overdue(t, listen):
     assert t.runs()[0].reconciliation == "output complete, notification missing"
 
 
-@pytest.mark.parametrize("status", [302, 500])
-def test_only_a_200_from_the_completion_url_itself_confirms(t, listen, status):
+@pytest.mark.parametrize(("status", "path"), [(302, "/{run_id}"), (500, "/{run_id}"), (200, "/")])
+def test_only_a_200_about_the_run_itself_confirms(t, listen, status, path):
     sign_in = listen(lambda request: (200, {}, b""))
     server = listen(lambda request: (status, {"Location": sign_in.url}, b""))
-    t.declare(completion_url=server.url + "/{run_id}")
+    t.declare(completion_url=server.url + path)
     t.send("started", "12:00")
     assert t.scan("13:01") == ["overrunning"]
 
