@@ -8,12 +8,13 @@ from functools import reduce
 from operator import or_
 
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 
 from catalog.models import Task
 from catalog.policy import load_policy
 from judge.facts import TaskKey
 from judge.thresholds import Thresholds
+from runs.cleanup_evidence import evidence, unconfirmed
 from runs.cost_charges import keep_totals
 from runs.models import Attempt, State, Summary, Usage
 from store.leases import Holder
@@ -30,16 +31,17 @@ def remove_old_runs(holder: Holder, now: datetime) -> int:
     """Returns how many runs it removed."""
     limits = _limits()
     cutoffs = {pk: now.timestamp() - own.keep_successful for pk, own in limits.items()}
-    evidence = _evidence(limits)
+    needed = evidence(limits)
     # `exclude` keeps the database walking the ids, instead of sorting an index for each batch.
     old = Attempt.objects.exclude(outcome__in=_KEPT).order_by("id")
     old = old.filter(finished_at__lt=max(cutoffs.values(), default=0))
     removed = after = 0
     while rows := list(old.filter(id__gt=after).values_list("id", "task", "finished_at")[:BATCH]):
         after = rows[-1][0]
-        due = {
-            pk: task for pk, task, end in rows if end < cutoffs.get(task, 0) and pk not in evidence
-        }
+        due = {pk: t for pk, t, end in rows if end < cutoffs.get(t, 0) and pk not in needed}
+        strict = [pk for pk, task in due.items() if limits[task].require_completion]
+        for pk in unconfirmed(Attempt.objects.filter(pk__in=strict)).values_list("id", flat=True):
+            del due[pk]
         if due:
             with _turn(holder):
                 removed += _remove(due, cutoffs)
@@ -68,33 +70,6 @@ def _limits() -> dict[int, Thresholds]:
         pk: policy.for_task(TaskKey(*key), own).thresholds
         for pk, own, *key in Task.objects.filter(summary__isnull=False).values_list(*columns)
     }
-
-
-def _evidence(limits: Mapping[int, Thresholds]) -> set[int]:
-    """Attempts that a streak is still counted from: a monthly job's last three skips are old."""
-    needed: set[int] = set()
-    skipping = Summary.objects.filter(last_skip__gt=F("last_start"))
-    for task, last_start in skipping.values_list("task", "last_start"):
-        if task in limits:
-            skips = Attempt.objects.filter(
-                task=task,
-                outcome=State.SKIPPED,
-                ad_hoc__in=[False],
-                began__gt=last_start,
-                intended=False,
-            )
-            needed.update(_ids(skips.order_by("-began")[: limits[task].skip_threshold]))
-    for task, own in limits.items():
-        if own.no_work_threshold:
-            counted = Attempt.objects.filter(
-                task=task, succeeded_at__isnull=False, items_processed__isnull=False
-            )
-            needed.update(_ids(counted.order_by("-succeeded_at")[: own.no_work_threshold + 1]))
-    return needed
-
-
-def _ids(attempts: QuerySet[Attempt]) -> list[int]:
-    return list(attempts.values_list("id", flat=True))
 
 
 def _remove(tasks_by_attempt: Mapping[int, int], cutoffs: Mapping[int, float]) -> int:

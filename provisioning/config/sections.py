@@ -16,6 +16,7 @@ from judge.schedules import ScheduleError, parse_zone
 from judge.thresholds import THRESHOLDS
 from judge.times import parse_time
 from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
+from provisioning.config.cost_centers import COST_CENTERS
 from provisioning.config.keys import TEXT, TEXTS, model_keys, suggestion, threshold_keys
 from provisioning.config.section import Change, ConfigError, Entry, Identity, Section, Values
 from provisioning.config.tasks import TASKS
@@ -180,4 +181,5 @@ SECTIONS: list[Section] = [
         required=_NAME,
     ),
     Section("digest", DigestSettings, model_keys(DigestSettings, expands=["to"])),
+    COST_CENTERS,
 ]

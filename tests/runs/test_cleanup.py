@@ -91,6 +91,21 @@ def test_a_slow_streak_keeps_the_runs_that_it_is_counted_from():
     assert stored() == {"skip 2", "skip 3", "skip 4", "idle 2", "idle 3", "idle 4"}
 
 
+def test_a_success_stays_while_it_is_unconfirmed_or_the_last_to_be_timed():
+    Override.objects.create(task="export", thresholds={"require_completion": True})
+    Override.objects.create(task="timed", thresholds={"min_duration": 60})
+    report_run("unconfirmed", days_ago(50))
+    report_run("confirmed", days_ago(45))
+    report("confirmed", "committed", days_ago(45))
+    report("skipped", "skipped", days_ago(44))
+    report_run("latest", days_ago(1))
+    report_run("long enough", days_ago(50), task="timed", took=90)
+    report_run("too short", days_ago(40), task="timed")
+    report_run("failed", days_ago(1), "failed", task="timed")
+    run_cleanup()
+    assert stored() == {"unconfirmed", "latest", "too short", "failed"}
+
+
 def test_a_holder_that_lost_its_lease_removes_nothing():
     report_run("old", days_ago(40))
     report_run("new", days_ago(1))
