@@ -1,9 +1,10 @@
 """The queue of deliveries: what is next, what an attempt's outcome means, and what is kept."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Min, QuerySet
 
 from notifications.message import Message
@@ -27,6 +28,13 @@ def new_delivery(message: Message, now: datetime, **address: Any) -> Delivery:
         next_attempt_at=now,
         **address,
     )
+
+
+def record_mentions(rows: Iterable[tuple[int, int, str]]) -> None:
+    """Each row is a delivery's id, an issue's id and the news. Plain SQL keeps the lock short."""
+    sql = f"INSERT INTO {Mention._meta.db_table} (delivery_id, issue_id, news) VALUES (%s, %s, %s)"
+    with connection.cursor() as cursor:
+        cursor.executemany(sql, list(rows))
 
 
 def due_deliveries(now: datetime) -> QuerySet[Delivery]:
@@ -63,14 +71,14 @@ def split_off(delivery: Delivery, address: str, failure: Failure | None, now: da
         record_attempt(copy, failure, now)
     copy.save()
     told = delivery.mentions.values_list("issue_id", "news")
-    Mention.objects.bulk_create(Mention(delivery=copy, issue_id=pk, news=news) for pk, news in told)
+    record_mentions((copy.pk, issue_id, news) for issue_id, news in told)
 
 
 @transaction.atomic
 def send_again(deliveries: QuerySet[Delivery], now: datetime) -> int:
     """Queue the failed ones anew, and try the waiting ones at once. Returns how many."""
-    failed = deliveries.filter(state=State.FAILED).select_related(None)
-    ids = [delivery.pk for delivery in failed.defer(None) if not _is_overtaken_page(delivery)]
+    failed = deliveries.filter(state=State.FAILED)
+    ids = [delivery.pk for delivery in failed if not _is_overtaken_page(delivery)]
     waiting = deliveries.filter(state=State.PENDING).update(next_attempt_at=now)
     return waiting + Delivery.objects.filter(pk__in=ids).update(
         state=State.PENDING,

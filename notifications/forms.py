@@ -63,6 +63,9 @@ class RuleForm(forms.ModelForm):
         required=False, help_text="Repeat what is still open, such as 4h. Blank for never."
     )
 
+    class Meta:
+        widgets = {"channels": forms.CheckboxSelectMultiple}
+
     def clean_cooldown(self) -> float:
         return self.cleaned_data["cooldown"] or 0
 

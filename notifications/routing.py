@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from issues.ledger import CHUNK
 from issues.models import HistoryEntry, Issue, Status
 from notifications import outbox
-from notifications.deliveries import new_delivery
+from notifications.deliveries import new_delivery, record_mentions
 from notifications.flapping import flaps_after
 from notifications.models import (
     Channel,
@@ -20,7 +20,6 @@ from notifications.models import (
     Delivery,
     Flap,
     Heard,
-    Mention,
     RoutingState,
     Rule,
 )
@@ -86,8 +85,8 @@ def _route(entries: Sequence[HistoryEntry], due: set[int], holder: Holder, now: 
         upsert_rows(Flap, ["issue_id", "since", "until"], batch.flaps)
         Rule.objects.filter(pk__in=fired - {None}).update(fired_at=now.timestamp())
         Delivery.objects.bulk_create([delivery for delivery, _ in written])
-        Mention.objects.bulk_create(
-            Mention(delivery_id=delivery.pk, issue_id=tell.issue.pk, news=tell.news.value)
+        record_mentions(
+            (delivery.pk, tell.issue.pk, tell.news.value)
             for delivery, tells in written
             for tell in tells
         )

@@ -398,7 +398,7 @@ def test_statements_grow_with_chunks_not_with_issues(world, ops):
         with CaptureQueriesContext(connection) as queries:
             route()
         counts.append(len(queries))
-    assert counts[1] <= counts[0] + 8
+    assert counts[1] <= counts[0] + 5
     assert len(world.news(ops)[-1].message["events"]) == 2 * ledger.CHUNK
 
 
