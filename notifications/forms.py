@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 
-from catalog.fields import DurationField, SecretField, SecretInput
+from catalog.fields import DurationField, HeadersField, SecretField
 from notifications.models import Channel
 
 
@@ -20,18 +20,6 @@ class AddressesField(forms.Field):
 
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
-
-
-class HeadersField(SecretField):
-    widget = SecretInput(lines=3)  # type: ignore[assignment]
-
-    def to_python(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return value
-        lines = [line for line in (value or "").splitlines() if line.strip()]
-        if not all(":" in line for line in lines):
-            raise forms.ValidationError("Write one header a line, like Authorization: Bearer abc.")
-        return dict(map(str.strip, line.split(":", 1)) for line in lines)  # type: ignore[misc]
 
 
 class ChannelForm(forms.ModelForm):
