@@ -11,7 +11,6 @@ from catalog.declare import SCHEDULE_FIELDS, declare_schedule
 from catalog.fields import DurationField, MaskedURLField
 from catalog.models import Defaults, Override, SetBy, Severity, Task
 from catalog.ordering import last_position
-from catalog.validators import validate_completion_url, validate_scope
 from judge.schedules import DIALECTS, ScheduleError
 from judge.thresholds import THRESHOLDS, Threshold, Unit, Value
 
@@ -106,11 +105,6 @@ class OverrideForm(_ThresholdsForm, _inputs_for(OVERRIDABLE)):  # type: ignore[m
             "cost_center": "For runs that name none.",
         }
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name in self.fields.keys() & {"service", "environment"}:
-            self.fields[name].validators = [*self.fields[name].validators, validate_scope]
-
     def inherited(self) -> dict[str, Value]:
         return Defaults.objects.values_list("thresholds", flat=True).first() or {}
 
@@ -144,7 +138,6 @@ class TaskForm(forms.ModelForm):
     completion_url = MaskedURLField(
         label="Completion URL",
         required=False,
-        validators=[validate_completion_url],
         help_text="Asked whether the run {run_id} was committed: 200 means yes, 404 means no.",
     )
 

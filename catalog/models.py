@@ -1,6 +1,7 @@
 from django.core.validators import URLValidator
 from django.db import models
 
+from catalog.validators import validate_completion_url, validate_scope
 from judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
 from judge.policy import OverrideRule
 
@@ -72,7 +73,10 @@ class Task(models.Model):
         default=False, help_text="This task is the heartbeat of its service's scheduler"
     )
     completion_url = models.CharField(
-        max_length=2000, blank=True, help_text="Asked whether the run {run_id} was committed"
+        max_length=2000,
+        blank=True,
+        validators=[validate_completion_url],
+        help_text="Asked whether the run {run_id} was committed",
     )
     own_thresholds = models.JSONField(
         null=True, editable=False, help_text="From an import or a check-in; an override beats them"
@@ -125,9 +129,17 @@ class Defaults(models.Model):
 class Override(models.Model):
     position = models.IntegerField(default=0, help_text="Among patterns, the first listed wins")
     task = models.CharField(max_length=MAX_TASK_NAME, help_text="A name, or a pattern with *")
-    service = models.CharField(max_length=MAX_SERVICE_NAME, blank=True, help_text="Blank for all")
+    service = models.CharField(
+        max_length=MAX_SERVICE_NAME,
+        blank=True,
+        validators=[validate_scope],
+        help_text="Blank for all",
+    )
     environment = models.CharField(
-        max_length=MAX_ENVIRONMENT_NAME, blank=True, help_text="Blank for all"
+        max_length=MAX_ENVIRONMENT_NAME,
+        blank=True,
+        validators=[validate_scope],
+        help_text="Blank for all",
     )
     enabled = models.BooleanField(default=True, help_text="Untick to stop judging these tasks")
     thresholds = models.JSONField(default=dict, blank=True)

@@ -1,21 +1,48 @@
-"""What the fields of a task and an override may hold, in a form or in a file."""
+"""What URLs, headers and an override's scope may hold. No message repeats a secret."""
 
+import re
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
 
-def validate_completion_url(url: str) -> None:
+def is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        host = (parts.hostname or "").encode("idna")
+        usable = parts.scheme in ("http", "https") and host and parts.port != 0
     except ValueError:
-        usable = False
-    if not usable or url.split() != [url] or "{run_id}" not in parts.path + parts.query:
+        return False
+    return bool(usable) and " " not in url and url.isprintable()
+
+
+def validate_url(url: str) -> None:
+    if not is_http_url(url):
+        raise ValidationError("Write an http or https URL, such as http://127.0.0.1:9090.")
+
+
+def validate_completion_url(url: str) -> None:
+    if not is_http_url(url) or "{run_id}" not in "".join(urlsplit(url)[2:4]):
         raise ValidationError(
             "Write an http or https URL with {run_id} in its path or query, "
             "such as https://shop.example/exports/{run_id}."
         )
+
+
+def validate_header_value(value: object, what: str = "It") -> None:
+    if not isinstance(value, str) or not re.fullmatch(r"[!-~][ -~]*", value):
+        raise ValidationError(f"{what} must be one line of plain ASCII text.")
+
+
+def validate_headers(headers: object) -> None:
+    if not isinstance(headers, dict):
+        raise ValidationError("Headers are pairs of a name and a value.")
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise ValidationError("A header's name holds only letters, digits and hyphens.")
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise ValidationError(f"Truant sets {name} itself.")
+        validate_header_value(value, f"The value of {name}")
 
 
 def validate_scope(name: str) -> None:

@@ -11,6 +11,7 @@ from django.db import models
 from django.utils.timezone import now
 
 from catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, MAX_TASK_NAME, Severity
+from catalog.validators import validate_headers
 from issues.models import Issue
 from judge.policy import matches
 from judge.schedules import ScheduleError, check_schedule, parse_zone
@@ -45,9 +46,7 @@ class Channel(models.Model):
     url = models.CharField("URL", max_length=4000, blank=True)
     to = models.JSONField(default=list, blank=True, validators=[validators.validate_addresses])
     secret = models.CharField(max_length=500, blank=True, help_text="Signs a webhook's body")
-    headers = models.JSONField(
-        default=dict, blank=True, validators=[validators.validate_webhook_headers]
-    )
+    headers = models.JSONField(default=dict, blank=True, validators=[validate_headers])
     notices = models.BooleanField(default=True, help_text="Tell it when Truant itself is impaired")
     from_file = models.BooleanField(default=False, editable=False)
 

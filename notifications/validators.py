@@ -1,11 +1,9 @@
 """What the fields of a channel, a rule and the digest may hold. No message repeats a secret."""
 
-import re
-from urllib.parse import urlsplit
-
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
+from catalog.validators import is_http_url
 from judge.durations import LONGEST
 from judge.schedules import ScheduleError, parse_zone
 
@@ -29,28 +27,10 @@ def validate_addresses(addresses: object) -> None:
 
 
 def validate_webhook_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        host = (parts.hostname or "").encode("idna")
-        usable = parts.scheme in ("http", "https") and host and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or " " in url or not url.isprintable():
+    if not is_http_url(url):
         raise ValidationError(
             "A webhook needs an http or https URL. For one such as slack://…, use the kind apprise."
         )
-
-
-def validate_webhook_headers(headers: object) -> None:
-    if not isinstance(headers, dict):
-        raise ValidationError("Headers are pairs of a name and a value.")
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
-            raise ValidationError("A header's name holds only letters, digits and hyphens.")
-        if name.lower() in ("content-length", "transfer-encoding"):
-            raise ValidationError(f"Truant sets {name} itself.")
-        if not isinstance(value, str) or not re.fullmatch(r"[!-~][ -~]*", value):
-            raise ValidationError(f"The value of {name} must be one line of plain ASCII text.")
 
 
 def validate_zone(name: str) -> None:

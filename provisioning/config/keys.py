@@ -25,16 +25,12 @@ class Key:
     read: Callable[[Any], Any]
     """The stored form of a TOML value. Raises ValueError, and repeats no secret in it."""
     show: Callable[[Any], str] = str
-    validators: tuple[Callable[[Any], None], ...] = ()
     expands: bool = False
     """`${NAME}` in it comes from the environment."""
     secret: bool = False
 
     def parse(self, value: object) -> Any:
-        value = self.read(_expand(value) if self.expands else value)
-        for validate in self.validators if value else ():
-            validate(value)
-        return value
+        return self.read(_expand(value) if self.expands else value)
 
     def shown(self, value: object) -> str:
         return "off" if value is None else "unset" if value in ("", [], {}) else self.show(value)

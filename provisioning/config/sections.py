@@ -1,7 +1,6 @@
 """Every section of the config file. To add one, give its model `from_file` and list it here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,13 +10,12 @@ from django.db.models import QuerySet
 
 from catalog.models import Defaults, Override
 from catalog.ordering import set_order
-from catalog.validators import validate_scope
 from judge.schedules import ScheduleError, parse_zone
 from judge.thresholds import THRESHOLDS
 from judge.times import parse_time
 from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
 from provisioning.config.cost_centers import COST_CENTERS
-from provisioning.config.keys import TEXT, TEXTS, model_keys, suggestion, threshold_keys
+from provisioning.config.keys import TEXTS, model_keys, suggestion, threshold_keys
 from provisioning.config.section import Change, ConfigError, Entry, Identity, Section, Values
 from provisioning.config.tasks import TASKS
 from scanner.models import Connection
@@ -132,7 +130,6 @@ class Windows(Section):
         return super().clean(given | moments, now)
 
 
-_SCOPE = replace(TEXT, validators=(validate_scope,))
 _NAME = ("name",)
 
 # They are written in this order and pruned in reverse, so a section follows those it refers to.
@@ -153,7 +150,6 @@ SECTIONS: list[Section] = [
         "overrides",
         Override,
         model_keys(Override, expands=["runbook"], without=["position", "thresholds"])
-        | {"service": _SCOPE, "environment": _SCOPE}
         | threshold_keys(threshold for threshold in THRESHOLDS.values() if threshold.overridable),
         identity=("task", "service", "environment"),
         required=("task",),

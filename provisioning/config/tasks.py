@@ -10,7 +10,6 @@ from django.db.models import Q, QuerySet
 
 from catalog.declare import SCHEDULE_FIELDS, bring_back, declare_schedule
 from catalog.models import Service, SetBy, Task
-from catalog.validators import validate_completion_url
 from issues.retirement import retire_tasks
 from judge.facts import DEFAULT_ENVIRONMENT
 from judge.schedules import ScheduleError
@@ -146,7 +145,6 @@ def _as_service_field(name: str) -> Any:
 
 _TASK_FIELDS = {field.name for field in Task._meta.fields}
 _keys = model_keys(Task, secret=["completion_url", "uuid"], without=["service"])
-_keys["completion_url"] = replace(_keys["completion_url"], validators=(validate_completion_url,))
 TASKS = Tasks(
     "tasks",
     Task,
