@@ -114,6 +114,8 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_RESET_ON_SUCCESS = True
 AXES_ENABLE_RETRY_AFTER_HEADER = True
 AXES_DISABLE_ACCESS_LOG = True
+# The log shows the address, but not the name: people type passwords there by mistake.
+AXES_SENSITIVE_PARAMETERS = ["username"]
 AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
 # dashboard/admin.py lists the failed sign-ins, without the pages of logs that are not kept.
 AXES_ENABLE_ADMIN = False
