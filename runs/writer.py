@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 MAX_WAITING = 20_000
 MAX_WAITING_BYTES = 64 * 2**20
+STUCK_AFTER = 10.0
 _PER_TRANSACTION = 2000
 _AWAY = (OperationalError, InterfaceError)
 logger = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Writer(threading.Thread):
         self._reports = self._bytes = 0
         self._uptime = uptime.Recorder()
         self._away = False
+        self._beaten = time.monotonic() - uptime.BEAT
 
     def submit(self, submission: Submission, size: int = 0) -> asyncio.Future[None]:
         """Done once it is committed, or else fails with a Refusal. `size` is its body's."""
@@ -64,6 +66,9 @@ class Writer(threading.Thread):
     def _enqueue(
         self, work: Submission | Callable[[], Any], reports: int, size: int
     ) -> asyncio.Future[Any]:
+        # A database that hangs gives no error, and senders should spool instead of waiting.
+        if time.monotonic() - self._beaten > STUCK_AFTER:
+            raise _unavailable("The database does not answer.")
         if self._reports + reports > MAX_WAITING or self._bytes + size > MAX_WAITING_BYTES:
             self._uptime.interrupt()
             raise _unavailable("Too many reports are waiting.")
@@ -76,11 +81,10 @@ class Writer(threading.Thread):
         return answer
 
     def run(self) -> None:
-        beaten = -uptime.BEAT
         while True:
-            if time.monotonic() - beaten >= uptime.BEAT:
+            if time.monotonic() - self._beaten >= uptime.BEAT:
                 self._attempt(lambda: self._uptime.beat(time.time()))
-                beaten = time.monotonic()
+                self._beaten = time.monotonic()
             self._arrived.clear()
             if batch := self._take():
                 outcomes = self._work(batch)
@@ -88,7 +92,7 @@ class Writer(threading.Thread):
                 if not loop.is_closed():
                     loop.call_soon_threadsafe(self._answer, outcomes)
             else:
-                self._arrived.wait(beaten + uptime.BEAT - time.monotonic())
+                self._arrived.wait(self._beaten + uptime.BEAT - time.monotonic())
 
     def _take(self) -> list[_Waiting]:
         batch, reports = [], 0

@@ -191,8 +191,9 @@ def test_one_bad_report_does_not_fail_its_neighbours(poison):
     assert Attempt.objects.count() == 2
 
 
-def test_a_full_queue_turns_reports_away(monkeypatch):
-    monkeypatch.setattr(writer, "MAX_WAITING", 1)
+@pytest.mark.parametrize("limit", ["MAX_WAITING", "STUCK_AFTER"])
+def test_a_full_queue_or_a_stuck_writer_turns_reports_away(monkeypatch, limit):
+    monkeypatch.setattr(writer, limit, 1)
 
     async def fill():
         stalled = writer.Writer()
