@@ -3,8 +3,10 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from catalog.models import Service, Task
+from catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, MAX_TASK_NAME, Service, Task
+from judge.facts import DEFAULT_ENVIRONMENT, TaskKey
 from scanner import validators
+from scanner.matchers import parse_matchers, validate_series
 
 
 class Connection(models.Model):
@@ -68,6 +70,15 @@ class Connection(models.Model):
     def clean(self) -> None:
         if self.bearer_token and (self.username or self.password):
             raise ValidationError({"bearer_token": "Give a token or a user name, not both."})
+        if self.kind != self.Kind.SCRAPE:
+            return
+        if self.profile == self.Profile.KUBERNETES:
+            message = "CronJobs are read from a Prometheus that scrapes kube-state-metrics."
+            raise ValidationError({"profile": f"{message} Use the kind prometheus."})
+        try:
+            parse_matchers(self.selector)
+        except ValidationError as error:
+            raise ValidationError({"selector": error}) from None
 
     @property
     def address(self) -> str:
@@ -76,21 +87,90 @@ class Connection(models.Model):
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-class ServiceMemory(models.Model):
-    """What the gauge source carries from one pass to the next about a service."""
+class Timestamp(models.Model):
+    """A task that shows only as the time of its last success, in a gauge of any name."""
 
+    service = models.CharField(max_length=MAX_SERVICE_NAME)
+    environment = models.CharField(max_length=MAX_ENVIRONMENT_NAME, default=DEFAULT_ENVIRONMENT)
+    name = models.CharField(max_length=MAX_TASK_NAME, help_text="The task's name")
+    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="+")
+    metric = models.CharField(
+        max_length=1000,
+        validators=[validate_series],
+        help_text='Such as backup_last_success_seconds{job="db"}. Its value is in Unix seconds',
+    )
+    schedule = models.CharField(max_length=500, blank=True, help_text="Cron or systemd OnCalendar")
+    every = models.FloatField(null=True, blank=True, help_text="A period from its last success")
+    timezone = models.CharField(max_length=64, default="UTC")
+    dialect = models.CharField(max_length=16, default="cron")
+    declared = models.FloatField(
+        default=0, editable=False, help_text="It is judged from its first due time after this"
+    )
+    from_file = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        ordering = ["service", "environment", "name"]
+        constraints = [
+            models.UniqueConstraint(fields=["service", "environment", "name"], name="one_timestamp")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.service} ({self.environment})"
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.service, self.environment, self.name)
+
+
+class ScrapeHistory(models.Model):
+    """The recent samples of a scrape connection, which has no store to keep them."""
+
+    connection = models.OneToOneField(
+        Connection, models.CASCADE, primary_key=True, related_name="+"
+    )
+    samples = models.BinaryField()
+
+    def __str__(self) -> str:
+        return str(self.connection_id)
+
+
+class _OfService(models.Model):
     service = models.OneToOneField(Service, models.CASCADE, primary_key=True, related_name="+")
     memory = models.TextField()
+
+    class Meta:
+        abstract = True
 
     def __str__(self) -> str:
         return str(self.service_id)
 
 
-class TaskMemory(models.Model):
-    """What the gauge source carries from one pass to the next about a task."""
-
+class _OfTask(models.Model):
     task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="+")
     memory = models.TextField()
 
+    class Meta:
+        abstract = True
+
     def __str__(self) -> str:
         return str(self.task_id)
+
+
+class ServiceMemory(_OfService):
+    """What the gauge source carries from one pass to the next about a service."""
+
+
+class TaskMemory(_OfTask):
+    """What the gauge source carries from one pass to the next about a task."""
+
+
+class NamespaceMemory(_OfService):
+    """What the Kubernetes source carries from one pass to the next about a namespace."""
+
+
+class CronJobMemory(_OfTask):
+    """What the Kubernetes source carries from one pass to the next about a CronJob."""
+
+
+class TimestampMemory(_OfTask):
+    """What the timestamp source carries from one pass to the next about a task."""

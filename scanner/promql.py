@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -10,13 +11,15 @@ from typing import Any
 import msgspec
 import requests
 
-from judge.facts import DEFAULT_ENVIRONMENT, ServiceKey
+from judge.facts import ServiceKey
 from scanner.fetch import Session, StoreError
+from scanner.matchers import Labels
 from scanner.models import Connection
 
 __all__ = ["Labels", "Series", "Store", "StoreError", "one_of", "span"]
 
-Labels = Mapping[str, str]
+# VictoriaMetrics refuses a query past 16 KiB.
+LONGEST_MATCHERS = 12_000
 # Thanos and a VictoriaMetrics cluster would otherwise answer with what they have.
 _ALL_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 _LONGEST_GET = 2000
@@ -93,9 +96,6 @@ class Store:
         )
         self._selector = connection.selector.strip().removeprefix("{").removesuffix("}")
         self._selector = self._selector.strip().removesuffix(",")
-        self.service_labels = ",".join(
-            dict.fromkeys([connection.service_label, "job", connection.environment_label])
-        )
 
     def query(self, expression: str) -> list[Series]:
         self.queries += 1
@@ -108,19 +108,40 @@ class Store:
             f"{{{','.join(filter(None, [one_of('__name__', names), self._selector, *matchers]))}}}"
         )
 
-    def service_of(self, labels: Labels) -> ServiceKey:
-        connection = self.connection
-        return ServiceKey(
-            labels.get(connection.service_label) or labels.get("job") or connection.name,
-            labels.get(connection.environment_label) or DEFAULT_ENVIRONMENT,
-        )
-
     def check_clock(self) -> None:
         """An empty answer says nothing if it is about a time that the store has not reached."""
         clock = self._session.clock
         if clock is not None and self.now - clock > 120:
             minutes = (self.now - clock) // 60
             raise self._session.error(f"has a clock {minutes:.0f} minutes behind Truant's")
+
+
+class ServiceStore(Store, ABC):
+    """A store whose series belong to services."""
+
+    @abstractmethod
+    def service_of(self, labels: Labels) -> ServiceKey: ...
+
+    def newest_samples(
+        self, times: str, pulse: str, since: float, step: float
+    ) -> tuple[dict[ServiceKey, float], list[float]]:
+        """Each service's newest of `times`, and the moments of any sample of `pulse` or `up`."""
+        anything = tagged(f"max(timestamp(up) or timestamp({pulse}))", "store")
+        newest: dict[ServiceKey, float] = {}
+        moments = []
+        for row in self.query(f"({times} or {anything})[{span(self.now - since)}:{span(step)}]"):
+            values = [float(value) for _, value in row.values]
+            if "truant" in row.metric:
+                moments += values
+            else:
+                service = self.service_of(row.metric)
+                newest[service] = max(newest.get(service, 0), *values)
+        return newest, moments
+
+
+def tagged(expression: str, tag: str) -> str:
+    """Tells apart the results of expressions that share one query."""
+    return f'label_replace({expression}, "truant", "{tag}", "", "")'
 
 
 def one_of(label: str, values: Iterable[str]) -> str:

@@ -13,13 +13,23 @@ from issues.blindness import Spot, record_blind_spots
 from issues.models import Action
 from scanner.gauges.source import read_gauges
 from scanner.judging import Judgement
+from scanner.kubernetes.source import read_cronjobs
 from scanner.models import Connection
 from scanner.reports import read_reports
 from scanner.source import Observed, Reading, Scope, Source
+from scanner.stores import read_connections
+from scanner.timestamps.source import read_timestamps
 from store.bulk import chunks, update_rows
 from store.leases import Holder
 
-SOURCES: dict[str, Source] = {"gauges": read_gauges, "reports": read_reports}
+# Timestamps go first: theirs are the only facts that can be taken back if a store fails later.
+SOURCES: dict[str, Source] = {
+    "timestamps": read_timestamps,
+    "gauges": read_gauges,
+    "kubernetes": read_cronjobs,
+    "connections": read_connections,
+    "reports": read_reports,
+}
 _ROWS_PER_TRANSACTION = 2000
 logger = logging.getLogger(__name__)
 

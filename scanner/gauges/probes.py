@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from judge.facts import ServiceKey, TaskKey
-from scanner.gauges.prometheus import LONGEST_MATCHERS
 from scanner.gauges.series import Gauges, GaugeStore, Snapshot, Trace, Traces, ticks_of
-from scanner.promql import one_of
+from scanner.promql import LONGEST_MATCHERS, one_of
 
 # Samples that one query may return, and that one may make the store look through.
 MOST_RETURNED = 1_000_000

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from math import nan
 
 from judge.facts import ServiceKey, TaskKey
 from scanner.gauges.series import (
-    EXIT_CODE_LABEL,
     FAILED,
     FAILURES,
     GAUGES,
@@ -19,19 +17,24 @@ from scanner.gauges.series import (
     Snapshot,
     Trace,
     Traces,
+    host_of,
+    keep_highest,
     makes_sense,
+    service_of,
+    task_of,
     ticks_of,
 )
 from scanner.models import Connection
-from scanner.promql import Labels, Series, Store, one_of, span
-
-# VictoriaMetrics refuses a query past 16 KiB.
-LONGEST_MATCHERS = 12_000
+from scanner.promql import LONGEST_MATCHERS, Labels, Series, ServiceStore, one_of, span, tagged
+from store.leases import Holder
 
 
-class PrometheusGauges(Store):
+class PrometheusGauges(ServiceStore):
     def __init__(self, connection: Connection, now: float) -> None:
         super().__init__(connection, now)
+        self.service_labels = ",".join(
+            dict.fromkeys([connection.service_label, "job", connection.environment_label])
+        )
         self._task_labels = f"{self.service_labels},{connection.task_label}"
         self._named_by_job_alone = False
 
@@ -45,7 +48,7 @@ class PrometheusGauges(Store):
         tasks = self._gauges(rows)
         counters = f"sum by ({self._task_labels}) ({self.select(FAILURES)} > 0 < 1e15)"
         for row in self.query(counters):
-            if (gauges := tasks.get(self._task_of(row.metric))) is not None:
+            if (gauges := tasks.get(task_of(self.connection, row.metric))) is not None:
                 gauges[FAILED] = gauges.get(FAILED, 0) + float(row.value[1])
         services = self._pulses({ServiceKey(*pair) for pair in {k[:2] for k in tasks}}, window)
         return Snapshot(services, {key: gauges for key, gauges in tasks.items() if key.name})
@@ -57,14 +60,12 @@ class PrometheusGauges(Store):
 
     def traces(self, names: Sequence[str], tasks: Collection[TaskKey], since: float) -> Traces:
         wanted = {*tasks, *(ticks_of(key.service_key) for key in tasks if TICK in names)}
-        not_of_host = ("__name__", self.connection.task_label, EXIT_CODE_LABEL)
         traces: Traces = defaultdict(list)
         for row in self.query(self._over(self.select(names, *self._matchers(wanted)), since)):
-            if (key := self._task_of(row.metric)) in wanted:
+            if (key := task_of(self.connection, row.metric)) in wanted:
                 name = row.metric["__name__"]
-                labels = (v for k, v in sorted(row.metric.items()) if k not in not_of_host)
                 samples = _sensible(name, row.values, self.now)
-                traces[key].append(Trace(name, f"{self.connection.pk}:{','.join(labels)}", samples))
+                traces[key].append(Trace(name, host_of(self.connection, row.metric), samples))
         return traces
 
     def sample_counts(self, tasks: Collection[TaskKey], since: float) -> dict[ServiceKey, float]:
@@ -79,20 +80,14 @@ class PrometheusGauges(Store):
         self, services: Collection[ServiceKey], since: float, step: float
     ) -> tuple[dict[ServiceKey, float], list[float]]:
         ticks = self.select([TICK], *self._matchers([ticks_of(key) for key in services]))
-        anything = f"max(timestamp(up) or timestamp({self.select([TICK])}))"
-        both = (
-            f"max by ({self.service_labels}) (timestamp({ticks})) or {_tagged(anything, 'store')}"
-        )
-        newest: dict[ServiceKey, float] = {}
-        moments = []
-        for row in self.query(f"({both})[{span(self.now - since)}:{span(step)}]"):
-            times = [float(value) for _, value in row.values]
-            if "truant" in row.metric:
-                moments += times
-            else:
-                service = self.service_of(row.metric)
-                newest[service] = max(newest.get(service, 0), *times)
-        return newest, moments
+        series = f"max by ({self.service_labels}) (timestamp({ticks}))"
+        return self.newest_samples(series, self.select([TICK]), since, step)
+
+    def remember(self, holder: Holder) -> None:
+        """The store keeps its own history."""
+
+    def service_of(self, labels: Labels) -> ServiceKey:
+        return service_of(self.connection, labels)
 
     def _pulses(self, services: set[ServiceKey], window: float) -> dict[ServiceKey, Pulse]:
         by, ticks = f"by ({self.service_labels})", self.select([TICK])
@@ -104,10 +99,10 @@ class PrometheusGauges(Store):
             "count": f"sum {by} (count_over_time({recent}))",
         }
         found: dict[ServiceKey, dict[str, float]] = defaultdict(dict)
-        rows = self.query(" or ".join(_tagged(part, tag) for tag, part in parts.items()))
+        rows = self.query(" or ".join(tagged(part, tag) for tag, part in parts.items()))
         if services - {self.service_of(r.metric) for r in rows if r.metric["truant"] == "sample"}:
             others = " or ".join(f"timestamp({self.select([n])})" for n in (LISTED, STARTED))
-            rows += self.query(_tagged(f"max {by} ({others})", "sample"))
+            rows += self.query(tagged(f"max {by} ({others})", "sample"))
         for row in rows:
             values, tag = found[self.service_of(row.metric)], row.metric["truant"]
             values[tag] = max(values.get(tag, 0), float(row.value[1]))
@@ -136,16 +131,11 @@ class PrometheusGauges(Store):
                 name != TICK and label(task),
             )
             if (gauges := by_labels.get(labels)) is None:
-                gauges = by_labels[labels] = tasks.setdefault(self._task_of(row.metric), {})
-            if not makes_sense(name, value, now):
-                gauges.setdefault(name, nan)
-            elif not gauges.get(name, -1) >= value:
-                gauges[name] = value
+                gauges = by_labels[labels] = tasks.setdefault(
+                    task_of(self.connection, row.metric), {}
+                )
+            keep_highest(gauges, name, value, now)
         return tasks
-
-    def _task_of(self, labels: Labels) -> TaskKey:
-        name = "" if labels.get("__name__") == TICK else labels.get(self.connection.task_label, "")
-        return TaskKey(*self.service_of(labels), name)
 
     def _matchers(self, tasks: Collection[TaskKey]) -> list[str]:
         """They may let more through than was asked for, never less."""
@@ -161,11 +151,6 @@ class PrometheusGauges(Store):
 
     def _over(self, selector: str, since: float) -> str:
         return f"{selector}[{span(self.now - since)}]"
-
-
-def _tagged(expression: str, tag: str) -> str:
-    """Tells apart the results of expressions that share one query."""
-    return f'label_replace({expression}, "truant", "{tag}", "", "")'
 
 
 def _sensible(name: str, samples: list[tuple[float, str]], now: float) -> list[tuple[float, float]]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import NamedTuple, Protocol
 
-from judge.facts import ServiceKey, TaskKey
+from judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
+from scanner.matchers import Labels
 from scanner.models import Connection
+from store.leases import Holder
 
 TICK = "schedule_run_last_seen_seconds"
 DUE = "schedule_task_previous_due_seconds"
@@ -32,6 +35,31 @@ Gauges = dict[str, float]
 def makes_sense(name: str, value: float, now: float) -> bool:
     """A moment far ahead, once remembered, would hide every real one."""
     return 0 <= value <= (now + 3600 if name in MOMENTS else 1e15)
+
+
+def keep_highest(gauges: Gauges, name: str, value: float, now: float) -> None:
+    if not makes_sense(name, value, now):
+        gauges.setdefault(name, nan)
+    elif not gauges.get(name, -1) >= value:
+        gauges[name] = value
+
+
+def task_of(connection: Connection, labels: Labels) -> TaskKey:
+    name = "" if labels.get("__name__") == TICK else labels.get(connection.task_label, "")
+    return TaskKey(*service_of(connection, labels), name)
+
+
+def host_of(connection: Connection, labels: Labels) -> str:
+    not_of_host = ("__name__", connection.task_label, EXIT_CODE_LABEL)
+    values = (value for name, value in sorted(labels.items()) if name not in not_of_host)
+    return f"{connection.pk}:{','.join(values)}"
+
+
+def service_of(connection: Connection, labels: Labels) -> ServiceKey:
+    return ServiceKey(
+        labels.get(connection.service_label) or labels.get("job") or connection.name,
+        labels.get(connection.environment_label) or DEFAULT_ENVIRONMENT,
+    )
 
 
 @dataclass
@@ -68,10 +96,19 @@ def ticks_of(service: ServiceKey) -> TaskKey:
     return TaskKey(service.name, service.environment, "")
 
 
-class GaugeStore(Protocol):
-    """Where gauges and their history come from. Any method may raise `StoreError`."""
+class Witness(Protocol):
+    """A store that can tell a service's silence from its own absence."""
 
     connection: Connection
+
+    def signs_of_life(
+        self, services: Collection[ServiceKey], since: float, step: float
+    ) -> tuple[dict[ServiceKey, float], list[float]]:
+        """Each service's newest sample, and moments at which the store took in anything."""
+
+
+class GaugeStore(Witness, Protocol):
+    """Where gauges and their history come from. Any method may raise `StoreError`."""
 
     @property
     def queries(self) -> int: ...
@@ -86,7 +123,5 @@ class GaugeStore(Protocol):
     def sample_counts(self, tasks: Collection[TaskKey], since: float) -> dict[ServiceKey, float]:
         """How many samples one series of each task's service has since then."""
 
-    def signs_of_life(
-        self, services: Collection[ServiceKey], since: float, step: float
-    ) -> tuple[dict[ServiceKey, float], list[float]]:
-        """Each service's newest sample, and moments at which the store took in anything."""
+    def remember(self, holder: Holder) -> None:
+        """Keeps the snapshot, where nothing else keeps its history."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from judge.facts import UNSEEN, ServiceFacts, ServiceKey
 from judge.thresholds import Thresholds
 from scanner.gauges.evidence import back_since, time_watched
 from scanner.gauges.memory import ServiceMemory
 from scanner.gauges.probes import Prober
-from scanner.gauges.series import STALENESS, TICK, GaugeStore, Snapshot, ticks_of
+from scanner.gauges.series import STALENESS, TICK, Snapshot, Witness, ticks_of
 from scanner.models import Connection
 from scanner.source import Scope
+
+W = TypeVar("W", bound=Witness)
 
 
 @dataclass(slots=True)
@@ -47,7 +50,7 @@ class ServiceView:
 
 def view_services(
     memories: dict[ServiceKey, ServiceMemory],
-    snapshots: Mapping[GaugeStore, Snapshot],
+    snapshots: Mapping[W, Snapshot],
     down: list[Connection],
     scope: Scope,
 ) -> dict[ServiceKey, ServiceView]:
@@ -71,7 +74,7 @@ def view_services(
 def _take_pulses(
     key: ServiceKey,
     view: ServiceView,
-    snapshots: Mapping[GaugeStore, Snapshot],
+    snapshots: Mapping[W, Snapshot],
     down: list[Connection],
     now: float,
 ) -> None:
@@ -110,9 +113,7 @@ def _take_pulses(
             memory.silent_for += time_watched([since, now], view.limits.silent_after)
 
 
-def _confirm_silences(
-    store: GaugeStore, views: Mapping[ServiceKey, ServiceView], now: float
-) -> None:
+def _confirm_silences(store: Witness, views: Mapping[ServiceKey, ServiceView], now: float) -> None:
     """Between passes that are far apart, only the store can tell how long it was up."""
     suspects = {
         key: view

@@ -7,9 +7,8 @@ from math import isnan
 from issues.blindness import Spot
 from judge.facts import ServiceKey, TaskKey
 from scanner import models
-from scanner.fetch import StoreError
 from scanner.gauges.evidence import run_has_ended
-from scanner.gauges.memory import Count, ServiceMemory, Shelf, TaskMemory
+from scanner.gauges.memory import Count, ServiceMemory, TaskMemory
 from scanner.gauges.probes import Prober
 from scanner.gauges.prometheus import PrometheusGauges
 from scanner.gauges.series import (
@@ -29,64 +28,51 @@ from scanner.gauges.series import (
 from scanner.gauges.services import ServiceView, find_comebacks, view_services
 from scanner.gauges.tasks import TaskView, facts_of_absent, facts_of_unread
 from scanner.models import Connection
-from scanner.source import Reading, Scope, can_be_stored
-from scanner.stores import read_each, spot_for
+from scanner.scrape.store import ScrapedGauges
+from scanner.shelf import Shelf
+from scanner.source import Reading, Scope
+from scanner.stores import drop_unstorable, roll_of
 from store.leases import Holder
 
 logger = logging.getLogger(__name__)
 
 
 def open_store(connection: Connection, now: float) -> GaugeStore:
+    if connection.kind == Connection.Kind.SCRAPE:
+        return ScrapedGauges(connection, now)
     return PrometheusGauges(connection, now)
 
 
 def read_gauges(scope: Scope) -> Reading:
+    roll = roll_of(scope)
     connections = Connection.objects.filter(profile=Connection.Profile.GAUGES)
     stores = [open_store(connection, scope.now) for connection in connections]
-    snapshots, errors = read_each(stores, lambda s: s.snapshot(scope.policy.defaults.window))
-    unnamed = [spot for store, seen in snapshots.items() for spot in _drop_unstorable(store, seen)]
+    snapshots = roll.read_each(stores, lambda store: store.snapshot(scope.policy.defaults.window))
+    unnamed = [
+        spot
+        for store, seen in snapshots.items()
+        for spot in drop_unstorable(store.connection, seen.tasks, seen.services)
+    ]
     services = Shelf(models.ServiceMemory, ServiceMemory, scope.service_keys)
     tasks = Shelf(models.TaskMemory, TaskMemory, scope.task_keys)
-    while True:
+
+    def attempt() -> tuple[_Look, Reading]:
         look = _Look(scope, snapshots, services.load(), tasks.load())
-        try:
-            reading = look.read([error.connection for error in errors])
-            break
-        except StoreError as error:
-            # Nothing that the store said may count, so start again without it.
-            errors.append(error)
-            snapshots = {s: v for s, v in snapshots.items() if s.connection != error.connection}
+        return look, look.read(roll.down)
+
+    look, reading = roll.until_none_fails(snapshots, attempt)
 
     def remember(holder: Holder) -> None:
+        # First, since counts that outlived their samples would be counted again.
+        for store in snapshots:
+            store.remember(holder)
         tasks.save(look.task_memories, holder)
         services.save(look.service_memories, holder)
-        if stores:
-            with holder.transaction():
-                answering = [store.connection.pk for store in snapshots]
-                connections.filter(pk__in=answering).update(answered=scope.now)
-                connections.exclude(pk__in=answering).update(answered=None)
 
-    reading.blind += [*map(spot_for, errors), *unnamed]
+    reading.blind += unnamed
     reading.queries = sum(store.queries for store in stores)
     reading.remember = remember
     return reading
-
-
-def _drop_unstorable(store: GaugeStore, snapshot: Snapshot) -> list[Spot]:
-    tasks = [key for key in snapshot.tasks if not can_be_stored(*key[:3])]
-    services = [key for key in snapshot.services if not can_be_stored(*key)]
-    for task in tasks:
-        del snapshot.tasks[task]
-    for service in services:
-        del snapshot.services[service]
-    if not (tasks or services):
-        return []
-    example = "/".join((tasks or services)[0][:3])[:60]
-    text = (
-        f"Connection {store.connection.name} has names that are too long or are not text, "
-        f"such as {example!r}. Those are not watched."
-    )
-    return [Spot(f"names:{store.connection.pk}", text)]
 
 
 class _Look:

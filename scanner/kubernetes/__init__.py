@@ -1,0 +1,1 @@
+"""Kubernetes CronJobs, read from the series of kube-state-metrics."""

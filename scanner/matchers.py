@@ -1,0 +1,70 @@
+"""PromQL's series selectors, for where Truant picks the series itself."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+
+from scanner.validators import validate_selector
+
+Labels = Mapping[str, str]
+_SERIES = re.compile(r"\s*([a-zA-Z_:][a-zA-Z0-9_:]*)\s*(?:\{\s*\}|(\{.*\}))?\s*", re.DOTALL)
+_MATCHER = re.compile(r"""(\w+)\s*(=~|!~|!=|=)\s*(?:`([^`]*)`|(["'])((?:\\.|.)*?)\4)""")
+_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
+
+
+class Matcher(NamedTuple):
+    label: str
+    operator: str
+    value: str
+
+    def fits(self, labels: Labels) -> bool:
+        found = labels.get(self.label, "")
+        if "~" in self.operator:
+            same = re.fullmatch(self.value, found, re.DOTALL) is not None
+        else:
+            same = found == self.value
+        return same == self.operator.startswith("=")
+
+
+def all_fit(matchers: Iterable[Matcher], labels: Labels) -> bool:
+    return all(matcher.fits(labels) for matcher in matchers)
+
+
+def parse_matchers(text: str) -> tuple[Matcher, ...]:
+    """Raises ValidationError."""
+    if text.strip():
+        validate_selector(text)
+    matchers = []
+    for label, operator, raw, _, quoted in _MATCHER.findall(text):
+        value = raw or re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), quoted)
+        if "~" in operator:
+            _check_pattern(label, value)
+        matchers.append(Matcher(label, operator, value))
+    return tuple(matchers)
+
+
+@lru_cache(maxsize=16_384)
+def parse_series(text: str) -> tuple[str, tuple[Matcher, ...]]:
+    """A metric's name and its matchers. Raises ValidationError."""
+    if not (match := _SERIES.fullmatch(text)):
+        raise ValidationError(
+            "Write a metric's name and any label matchers, with no function or operator, "
+            'such as backup_last_success_seconds{job="db"}.'
+        )
+    return match[1], parse_matchers(match[2] or "")
+
+
+def validate_series(text: str) -> None:
+    parse_series(text)
+
+
+def _check_pattern(label: str, pattern: str) -> None:
+    try:
+        if re.search(r"\[:\^?\w+:\]", pattern):
+            raise re.error("write a range such as [a-z] in place of a named class")
+        re.compile(pattern)
+    except re.error as error:
+        raise ValidationError(f"The pattern for {label} cannot be read: {error}.") from None

@@ -1,0 +1,1 @@
+"""Reading an application's metrics URL with no store in between."""

@@ -1,0 +1,44 @@
+"""What follows when a person or a file declares a timestamp, or takes one away."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+
+from catalog.declare import bring_back
+from catalog.models import Task
+from issues.retirement import retire_tasks
+from judge.facts import TaskKey
+from judge.schedules import ScheduleError, check_schedule
+from scanner.models import Timestamp
+from store.bulk import chunks
+
+# A change in one of these starts its due times afresh.
+JUDGED_BY = ("metric", "schedule", "every", "timezone", "dialect")
+
+
+def check_timestamp(row: Timestamp, now: datetime) -> None:
+    """Raises ValidationError."""
+    try:
+        check_schedule(row.schedule, row.timezone, row.dialect, row.every, now=now.timestamp())
+    except ScheduleError as error:
+        raise ValidationError({error.field: str(error)}) from None
+
+
+def start_watching(keys: Iterable[TaskKey], now: datetime) -> None:
+    for tasks in _among(Task.objects.exclude(retired_at=None), keys):
+        bring_back(tasks, now.timestamp())
+
+
+def stop_watching(keys: Iterable[TaskKey], now: datetime) -> None:
+    """Retires the tasks that nothing else tells of."""
+    for tasks in _among(Task.objects.filter(sources="timestamps"), keys):
+        retire_tasks(tasks, now)
+
+
+def _among(tasks: QuerySet[Task], keys: Iterable[TaskKey]) -> Iterator[QuerySet[Task]]:
+    if wanted := set(keys):
+        rows = tasks.values_list("pk", "service__name", "service__environment", "name", "is_queue")
+        for part in chunks([row[0] for row in rows if row[1:] in wanted], 500):
+            yield Task.objects.filter(pk__in=part)
