@@ -40,7 +40,7 @@ def parse_events(body: bytes, service: str, now: float) -> list[Event]:
     first_seen: dict[str, float] = {}
 
     def parse(given: Object) -> Event:
-        run_id = _required(given, "run_id", fields.name, MAX_RUN_ID)
+        run_id = required(given, "run_id", fields.name, MAX_RUN_ID)
         # The runs of one batch are received in the order in which they are listed.
         received = first_seen.setdefault(run_id, now + len(first_seen) * 1e-6)
         return _event(given, service, run_id, received)
@@ -50,13 +50,13 @@ def parse_events(body: bytes, service: str, now: float) -> list[Event]:
 
 def parse_queue_readings(body: bytes, service: str, now: float) -> list[QueueReading]:
     def parse(given: Object) -> QueueReading:
-        queue = _required(given, "queue", fields.name, MAX_TASK_NAME)
+        queue = required(given, "queue", fields.name, MAX_TASK_NAME)
         return QueueReading(
-            TaskKey(service, _environment(given), queue, is_queue=True),
+            TaskKey(service, environment_of(given), queue, is_queue=True),
             now,
-            _optional(given, "oldest_pending_seconds", fields.age),
-            _optional(given, "depth", fields.whole),
-            _optional(given, "failed_total", fields.whole),
+            optional(given, "oldest_pending_seconds", fields.age),
+            optional(given, "depth", fields.whole),
+            optional(given, "failed_total", fields.whole),
         )
 
     return _each(body, parse)
@@ -99,30 +99,30 @@ def _objects(body: bytes) -> tuple[list[Any], bool]:
 
 def _event(given: Object, service: str, run_id: str, received: float) -> Event:
     named_by = "task" if given.get("pipeline") is None and "task" in given else "pipeline"
-    task = _required(given, named_by, fields.name, MAX_TASK_NAME)
-    step = _required(given, "state", _step)
-    at = _optional(given, "occurred_at", fields.moment)
+    task = required(given, named_by, fields.name, MAX_TASK_NAME)
+    step = required(given, "state", _step)
+    at = optional(given, "occurred_at", fields.moment)
     if at is not None and at > received + MAX_AHEAD:
         at = None
     values = {}
     for field in given:
         if field in _VALUES and _ONLY_WITH.get(field, step) is step:
-            value = _optional(given, field, _VALUES[field])
+            value = optional(given, field, _VALUES[field])
             if value is not None:
                 values[field] = value
     if not values.pop("scheduled", True):
         values["ad_hoc"] = True
     return Event(
-        TaskKey(service, _environment(given), task),
+        TaskKey(service, environment_of(given), task),
         run_id,
         step,
         received if at is None else at,
         at is not None,
-        _optional(given, "attempt", fields.whole, 1, MAX_ATTEMPT) or 1,
+        optional(given, "attempt", fields.whole, 1, MAX_ATTEMPT) or 1,
         values,
         fields.usage(given.get("usage")),
         _declaration(given, received),
-        bool(_optional(given, "scheduler", fields.flag)),
+        bool(optional(given, "scheduler", fields.flag)),
     )
 
 
@@ -132,8 +132,8 @@ def _step(value: Any) -> Step:
     return _STEPS[value]
 
 
-def _environment(given: Object) -> str:
-    return _optional(given, "environment", fields.name, MAX_ENVIRONMENT_NAME) or DEFAULT_ENVIRONMENT
+def environment_of(given: Object) -> str:
+    return optional(given, "environment", fields.name, MAX_ENVIRONMENT_NAME) or DEFAULT_ENVIRONMENT
 
 
 def _declaration(given: Object, now: float) -> Declaration | None:
@@ -146,7 +146,7 @@ def _declaration(given: Object, now: float) -> Declaration | None:
         raise Refusal(f"{error.field}: {error}", error.field) from None
 
 
-def _optional(given: Object, field: str, read: Callable[..., T], *limits: int) -> T | None:
+def optional(given: Object, field: str, read: Callable[..., T], *limits: int) -> T | None:
     """An unset shell variable leaves an empty string, which like null means absent."""
     value = given.get(field)
     if value is None or value == "":
@@ -159,7 +159,7 @@ def _optional(given: Object, field: str, read: Callable[..., T], *limits: int) -
         raise Refusal(f"{field}: is nested too deep.", field) from None
 
 
-def _required(given: Object, field: str, read: Callable[..., T], *limits: int) -> T:
-    if (value := _optional(given, field, read, *limits)) is None:
+def required(given: Object, field: str, read: Callable[..., T], *limits: int) -> T:
+    if (value := optional(given, field, read, *limits)) is None:
         raise Refusal(f"{field}: is required.", field)
     return value

@@ -27,6 +27,11 @@ _ABANDON = """
         SELECT a.id FROM ({rows}) v CROSS JOIN runs_attempt a
         WHERE a.task_id = v.column1 AND a.run_id = v.column2)
 """
+_SUCCEEDED = """
+    SELECT a.task_id, a.run_id, a.attempt FROM ({rows}) v CROSS JOIN runs_attempt a
+    WHERE a.task_id = v.column1 AND a.run_id = v.column2 AND a.attempt = v.column3
+        AND a.succeeded_at IS NOT NULL
+"""
 
 Abandoned = list[tuple[int, str]]
 
@@ -67,6 +72,19 @@ def pair(events: list[Event], tasks: Mapping[TaskKey, Locked]) -> tuple[list[Eve
                 del running[run]
         paired.append(event)
     return paired, abandoned
+
+
+def without_overtaken_failures(events: list[Event], tasks: Mapping[TaskKey, Locked]) -> list[Event]:
+    """Where a retry reuses its attempt's id, its success can arrive before the first failure."""
+
+    def attempt(event: Event) -> tuple[int, str, int]:
+        return tasks[event.task].id, event.run_id, event.attempt
+
+    if not (failed := {attempt(event) for event in events if event.yields_to_success}):
+        return events
+    succeeded = set(over_rows(_SUCCEEDED, list(failed)))
+    succeeded |= {attempt(event) for event in events if event.step is Step.SUCCEEDED}
+    return [e for e in events if not (e.yields_to_success and attempt(e) in succeeded)]
 
 
 def abandon(runs: Abandoned) -> None:

@@ -13,40 +13,14 @@ from typing import Any, NamedTuple
 from catalog.keys import digest_of, service_of
 from runs import native
 from runs.events import Refusal, Report, unknown_key
+from runs.exchange import JSON, Answer, Request
 from runs.ingest import Submission
+from runs.sentry import endpoints as sentry
 from runs.writer import Writer
 
-MAX_BODY = 2**20
 RETRY_AFTER = b"5"
 
-_JSON = (b"content-type", b"application/json")
 _EXTRA_HEADERS = {503: [(b"retry-after", RETRY_AFTER)], 405: [(b"allow", b"POST")]}
-
-
-class Request(NamedTuple):
-    scope: Any
-    receive: Any
-    path: str
-    """What follows the protocol's own segment."""
-
-    async def body(self) -> bytes:
-        parts, size = [], 0
-        while True:
-            message = await self.receive()
-            if message["type"] == "http.disconnect":
-                raise Refusal("The request broke off.")
-            parts.append(message.get("body", b""))
-            size += len(parts[-1])
-            if size > MAX_BODY:
-                raise Refusal(f"A request has at most {MAX_BODY:,} bytes. Split it.", status=413)
-            if not message.get("more_body"):
-                return b"".join(parts)
-
-
-class Answer(NamedTuple):
-    status: int
-    body: bytes
-    headers: Sequence[tuple[bytes, bytes]] = (_JSON,)
 
 
 class Key(NamedTuple):
@@ -54,7 +28,7 @@ class Key(NamedTuple):
     service: str
 
 
-Protocol = Callable[["Receiver", Request], Awaitable[Answer]]
+Protocol = Callable[["Receiver", Request], Awaitable[Answer | None]]
 
 
 class Receiver:
@@ -73,7 +47,7 @@ class Receiver:
         except Refusal as refusal:
             about = {"error": str(refusal), "field": refusal.field, "position": refusal.position}
             body = json.dumps({name: value for name, value in about.items() if value is not None})
-            headers = [_JSON, *_EXTRA_HEADERS.get(refusal.status, ())]
+            headers = [JSON, *_EXTRA_HEADERS.get(refusal.status, ())]
             return Answer(refusal.status, f"{body}\n".encode(), headers)
 
     async def key(self, secret: str) -> Key:
@@ -99,6 +73,7 @@ async def _native(
 
 
 PROTOCOLS: dict[str, Protocol] = {
+    "api": sentry.handle,
     "events": partial(_native, native.parse_events),
     "queues": partial(_native, native.parse_queue_readings),
 }

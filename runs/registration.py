@@ -1,5 +1,6 @@
-"""What reports change in the catalog: new tasks, and the schedules that jobs declare."""
+"""What reports change in the catalog: new tasks, and what jobs declare about them."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -33,6 +34,11 @@ _DECLARE = f"""
 _MARK_SCHEDULER = f"""
     UPDATE catalog_task SET scheduler = TRUE
     WHERE id IN ({{rows}}) AND NOT scheduler AND {_OPEN_TO_REPORTS}
+"""
+# A task that a person gave a ping URL may have its thresholds from an import.
+_OWN_THRESHOLDS = f"""
+    SELECT id, CAST(own_thresholds AS text) FROM catalog_task
+    WHERE id IN ({{rows}}) AND ({_OPEN_TO_REPORTS} OR uuid IS NULL AND slug = '')
 """
 
 
@@ -92,3 +98,16 @@ def declare(events: Sequence[Event], tasks: Mapping[TaskKey, Locked]) -> None:
             declared[task.id] = (task.id, schedule, every or 0.0, timezone, dialect, event.at)
     over_rows(_DECLARE, sorted(declared.values()))
     over_rows(_MARK_SCHEDULER, sorted({(tasks[e.task].id,) for e in events if e.scheduler}))
+
+
+def set_thresholds(events: Sequence[Event], tasks: Mapping[TaskKey, Locked]) -> None:
+    """Writes only those that differ. A person's go in an override, which beats these."""
+    giving = sorted((e for e in events if e.thresholds is not None), key=lambda e: e.at)
+    wanted = {tasks[event.task].id: event.thresholds or None for event in giving}
+    changed = [
+        Task(pk=pk, own_thresholds=wanted[pk])
+        for pk, stored in sorted(over_rows(_OWN_THRESHOLDS, [(pk,) for pk in wanted]))
+        if (stored and json.loads(stored)) != wanted[pk]
+    ]
+    if changed:
+        Task.objects.bulk_update(changed, ["own_thresholds"])

@@ -1,0 +1,1 @@
+"""Sentry Crons check-ins, as events."""
