@@ -44,6 +44,8 @@ def served_fleet(tasks: int) -> Iterator[tuple[Instance, requests.Session]]:
             truant.run("scan")
             truant.serve(timer=False)
             _sign_in(truant, session)
+            # Costs are summed in the background. Until then their page is only a notice.
+            truant.server.wait_until(lambda: "<table" in session.get(f"{truant.url}/costs/").text)
             yield truant, session
         finally:
             truant.close()

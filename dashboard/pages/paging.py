@@ -1,13 +1,16 @@
 """One page of a list, found without counting its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 PAGE_SIZE = 50
+
+
+class Sliceable(Protocol):
+    def __getitem__(self, wanted: slice, /) -> Iterable[Any]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +35,7 @@ class Page:
         return len(self.rows)
 
 
-def paginate(
-    request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], size: int = PAGE_SIZE
-) -> Page:
+def paginate(request: HttpRequest, rows: Sliceable, size: int = PAGE_SIZE) -> Page:
     """The page that `?page=` names, or the first with an error that says why."""
     text = request.GET.get("page", "").strip() or "1"
     if not (text.isdecimal() and len(text) <= 7 and int(text) > 0):
@@ -45,7 +46,7 @@ def paginate(
     return _page(rows, 1, size, f"The list ends before page {page.number}. This is the first page.")
 
 
-def _page(rows: QuerySet[Any] | Sequence[Any], number: int, size: int, error: str = "") -> Page:
+def _page(rows: Sliceable, number: int, size: int, error: str = "") -> Page:
     start = (number - 1) * size
     found = list(rows[start : start + size + 1])
     return Page(found[:size], number, len(found) > size, start + 1, error)

@@ -1,6 +1,7 @@
 """Moments, durations and numbers as pages show them. A moment is a datetime or Unix seconds."""
 
 from datetime import datetime
+from typing import Literal
 
 from django import template
 from django.utils import timezone
@@ -11,6 +12,8 @@ from judge.times import as_datetime, iso
 
 register = template.Library()
 Moment = datetime | float | str | None
+# A template passes "" for a variable that is missing.
+Figure = float | Literal[""] | None
 NOTHING = "–"
 
 
@@ -31,7 +34,7 @@ def ago(value: Moment) -> str:
         return NOTHING
     local = _local(value)
     age = timezone.now().timestamp() - local.timestamp()
-    words = duration_in_words(abs(age))
+    words = duration_in_words(abs(age) // 60 * 60 or abs(age))
     return _time(
         local, "just now" if abs(age) < 1 else f"{words} ago" if age > 0 else f"in {words}"
     )
@@ -48,9 +51,9 @@ register.filter("utc_text", iso)
 
 
 @register.filter
-def duration(seconds: float | None) -> str:
+def duration(seconds: Figure) -> str:
     """Short enough for a table: "340ms", "4.2s", "1h 30m"."""
-    if seconds is None or seconds == "":
+    if seconds is None or isinstance(seconds, str):
         return NOTHING
     if seconds < 0:
         return f"-{duration(-seconds)}"
@@ -62,9 +65,9 @@ def duration(seconds: float | None) -> str:
 
 
 @register.filter
-def number(value: float | None) -> str:
+def number(value: Figure) -> str:
     """ "12,345", or "12,345.68" for a fraction."""
-    if value is None or value == "":
+    if value is None or isinstance(value, str):
         return NOTHING
     return f"{value:,.2f}".rstrip("0").rstrip(".") if value % 1 else f"{int(value):,}"
 

@@ -154,6 +154,8 @@ def test_pages_are_accessible_and_no_name_breaks_their_layout(site, visit, theme
         page.goto(site.url + path)
         expect(page.locator("[aria-busy=true]")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == width, path
+        edges = "badges => badges.map(badge => badge.getBoundingClientRect().right)"
+        assert max(page.locator(".badge").evaluate_all(edges), default=0) <= width, path
         assert serious_findings(page) == []
 
 
