@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.contrib import admin
 from django.db.models import Count, ForeignObjectRel, QuerySet
 from django.http import HttpRequest
@@ -91,7 +92,8 @@ class TaskAdmin(_KeepsHistory):
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         # A read-only page prints a field's stored value, credentials and all.
         hidden = obj and not self.has_change_permission(request, obj)
-        reports = ["slug", "uuid", "completion_address" if hidden else "completion_url"]
+        reports = ["slug", "uuid", *["ping_url"] * bool(obj and obj.uuid)]
+        reports.append("completion_address" if hidden else "completion_url")
         own = [
             ("Schedule", {"fields": [*["reading"] * bool(obj), *SCHEDULE_FIELDS, "scheduler"]}),
             ("Reports", {"fields": reports}),
@@ -105,7 +107,7 @@ class TaskAdmin(_KeepsHistory):
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return ["service", "name", "health", "reading", "effective"] if obj else []
+        return ["service", "name", "health", "reading", "ping_url", "effective"] if obj else []
 
     def view_on_site(self, task: Task) -> str:
         return f"/tasks/{task.pk}/"
@@ -115,6 +117,10 @@ class TaskAdmin(_KeepsHistory):
         if task.every:
             return f"every {format_duration(task.every)}"
         return f"{task.schedule} ({task.timezone})" if task.schedule else "-"
+
+    @admin.display(description="Ping URL")
+    def ping_url(self, task: Task) -> str:
+        return f"{settings.SITE_URL}/ping/{task.uuid}"
 
     @admin.display(description="Completion URL")
     def completion_address(self, task: Task) -> str:
