@@ -1,22 +1,35 @@
 """`truant import`: brings jobs over from where they are defined today."""
 
+import os
 import shutil
 import sys
 import time
 from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.core.management import CommandError
+from django.utils import timezone
 
+from catalog.models import MAX_SERVICE_NAME
 from console import command
+from judge.durations import parse_duration
+from judge.times import iso
 from provisioning.crontab import CrontabError, wrap_crontab
+from runs import fields
 
+if TYPE_CHECKING:
+    from provisioning.healthchecks import Outcome
+
+T = TypeVar("T")
+
+NAMES_SHOWN = 5
 MAX_CRONTAB_BYTES = 4 * 1024 * 1024
 
 
 class Command(command.Command):
-    help = "Bring jobs over from a crontab."
+    help = "Bring jobs over from a crontab or from Healthchecks."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         sources = parser.add_subparsers(dest="source", required=True)
@@ -32,6 +45,22 @@ class Command(command.Command):
         crontab.add_argument(
             "--ignore-cron-tz", action="store_true", help="as Debian's and Ubuntu's cron does"
         )
+        about = (
+            "Import a Healthchecks project's checks, keeping their ping URLs. The keys come from "
+            "HEALTHCHECKS_API_KEY and, for slug URLs, HEALTHCHECKS_PING_KEY."
+        )
+        checks = sources.add_parser("healthchecks", help=about, description=about)
+        checks.add_argument("url", metavar="URL", help="such as https://healthchecks.io")
+        checks.add_argument(
+            "--service", metavar="NAME", default="healthchecks", help="by default, %(default)s"
+        )
+        checks.add_argument(
+            "--wait",
+            metavar="DURATION",
+            help="how long pings may take to move before a silent task is missed; 7d by default",
+        )
+        checks.add_argument("--dry-run", action="store_true", help="change nothing")
+        checks.add_argument("--json", action="store_true", help="print the result as JSON")
 
     def execute(self, *args: Any, **options: Any) -> Any:
         self.uses_database = options["source"] != "crontab"
@@ -62,6 +91,56 @@ class Command(command.Command):
         )
         for note in (*wrapped.notes, summary):
             self.stderr.write(command.printable(note), style_func=str)
+
+    def import_healthchecks(self, url: str, dry_run: bool, **options: Any) -> None:
+        from provisioning.healthchecks import import_checks
+        from provisioning.healthchecks_api import ImportFailure, fetch_checks
+
+        service = _option("service", fields.name, options["service"].strip(), MAX_SERVICE_NAME)
+        wait = None if options["wait"] is None else _option("wait", parse_duration, options["wait"])
+        ping_key = os.environ.get("HEALTHCHECKS_PING_KEY", "").strip()
+        try:
+            checks = fetch_checks(url.strip(), os.environ.get("HEALTHCHECKS_API_KEY", "").strip())
+            outcome = import_checks(
+                checks, service, timezone.now(), ping_key=ping_key, wait=wait, dry_run=dry_run
+            )
+        except ImportFailure as error:
+            raise CommandError(f"{command.printable(error)} Nothing was imported.") from None
+        if options["json"]:
+            losses = [{"what": what, "tasks": names} for what, names in outcome.not_carried.items()]
+            shown = {"waiting_until": iso(outcome.waiting_until), "not_carried": losses}
+            self.print_json({"service": service, "dry_run": dry_run, **vars(outcome), **shown})
+            return
+        for line in _account(outcome, service):
+            self.stdout.write(command.printable(line))
+        if dry_run:
+            self.stdout.write("This was a dry run: nothing was changed.")
+
+
+def _option(name: str, read: Callable[..., T], *given: object) -> T:
+    try:
+        return read(*given)
+    except ValueError as error:
+        raise CommandError(f"--{name}: {error}.") from None
+
+
+def _account(outcome: "Outcome", service: str) -> Iterator[str]:
+    yield (
+        f"Tasks of {service}: {len(outcome.added):,} added, {len(outcome.changed):,} changed, "
+        f"{outcome.unchanged:,} unchanged.{' The ping key was added.' * outcome.added_ping_key}"
+    )
+    if outcome.waiting:
+        yield (
+            f"Waiting for a first ping: {outcome.waiting:,}. Each is judged from that ping, or "
+            f"from {iso(outcome.waiting_until)} at the latest (see --wait)."
+        )
+    if outcome.not_carried:
+        yield "Not carried over:"
+    for what, names in outcome.not_carried.items():
+        yield f"- {what}."
+        if names:
+            more = len(names) - NAMES_SHOWN
+            yield f"    {', '.join(names[:NAMES_SHOWN])}{f' and {more:,} more' * (more > 0)}"
 
 
 def _read(file: str) -> str:

@@ -1,0 +1,200 @@
+"""Importing a Healthchecks project."""
+
+import json
+from uuid import UUID
+
+import msgspec
+import pytest
+
+from catalog.keys import create_key
+from catalog.models import ReportKey, Service, SetBy, Task
+from judge.times import as_datetime
+from provisioning.healthchecks import import_checks
+from provisioning.healthchecks_api import Check, ImportFailure, fetch_checks, identity_of
+from tests.factories import TaskFactory
+from tests.support.processes import free_port
+from tests.support.timeline import Timeline, at
+
+API_KEY, PING_KEY = "hcw_" + "s" * 28, "p" * 22
+NIGHTLY = {"timeout": None, "schedule": "0 3 * * *", "tz": "Europe/Berlin"}
+
+
+def check(number=1, name="job", **given):
+    uuid = str(UUID(int=number << 64))
+    return {"name": name, "uuid": uuid, "grace": 600, "status": "up", "timeout": 3600} | given
+
+
+def bring(*checks, when="00:00", service="shop", **options):
+    read = msgspec.convert(list(checks), list[Check])
+    return import_checks(read, service, as_datetime(at(when)), **options)
+
+
+def lost(outcome, words):
+    return [name for what, names in outcome.not_carried.items() if words in what for name in names]
+
+
+@pytest.fixture
+def t(db):
+    return Timeline()
+
+
+def test_the_command_carries_both_kinds_of_ping_url_over(truant, listen):
+    def answer(request):
+        assert (request.path, request.headers["X-Api-Key"]) == ("/hc/api/v3/checks/", API_KEY)
+        checks = [check(1, "Back\x1b[2Jup", slug="backup", channels="a,b", **NIGHTLY), check(2)]
+        return 200, {}, json.dumps({"checks": checks}).encode()
+
+    command = ("import", "healthchecks", f"{listen(answer).url}/hc/api/v3/checks/")
+    keys = {"HEALTHCHECKS_API_KEY": f"{API_KEY}\n", "HEALTHCHECKS_PING_KEY": PING_KEY}
+    said = truant.run(*command, "--dry-run", **keys).stdout
+    assert "2 added" in said
+    assert "Integrations. Add channels and rules here.\n    Back\\x1b[2Jup\n" in said
+    first, again = (truant.json(*command, **keys) for _ in range(2))
+    assert (len(first["added"]), first["added_ping_key"], first["waiting"]) == (2, True, 2)
+    assert (again["added"], again["changed"], again["unchanged"]) == ([], [], 2)
+    truant.serve(timer=False)
+    assert truant.get(f"/ping/{check(2)['uuid']}").ok
+    assert truant.get(f"/ping/{PING_KEY}/backup/fail").ok
+    truant.run("scan")
+    assert [(i["task"], i["kind"]) for i in truant.json("issues")] == [("Back\x1b[2Jup", "failing")]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "cause"),
+    [
+        (401, API_KEY, "check HEALTHCHECKS_API_KEY"),
+        (302, "", "never follows a redirect"),
+        (404, "", "front page"),
+        (503, API_KEY, "503"),
+        (200, f"<html>{API_KEY}", "not JSON"),
+        (200, json.dumps({"checks": [check(grace=API_KEY)]}), r"checks\[0\].grace"),
+    ],
+)
+def test_a_bad_answer_is_named_and_the_key_stays_secret(listen, status, body, cause):
+    reached = []
+    elsewhere = listen(lambda request: reached.append(request) or (200, {}, b""))
+    server = listen(lambda _: (status, {"Location": elsewhere.url}, body.encode()))
+    with pytest.raises(ImportFailure, match=cause) as failure:
+        fetch_checks(server.url, API_KEY)
+    assert API_KEY not in str(failure.value)
+    assert not reached
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "cause"),
+    [
+        ("http://127.0.0.1:{}", API_KEY, "connection was refused"),
+        ("http://127.0.0.1:{}", f"{API_KEY}\nmore", "Set HEALTHCHECKS_API_KEY"),
+        ("http://127.0.0.1:{}", "", "Set HEALTHCHECKS_API_KEY"),
+        ("127.0.0.1:{}", API_KEY, "not an http or https URL"),
+    ],
+)
+def test_a_mistake_in_the_address_or_key_is_named(url, key, cause):
+    with pytest.raises(ImportFailure, match=cause):
+        fetch_checks(url.format(free_port()), key)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "due"),
+    [
+        ({}, "13:00"),
+        (NIGHTLY, "03-02 02:00"),
+        ({"timeout": None, "schedule": "Tue 04:00\nFri 05:00", "tz": "UTC"}, "03-02 04:00"),
+    ],
+)
+def test_a_task_is_judged_from_its_first_ping_with_its_grace(t, schedule, due):
+    bring(check(**schedule))
+    assert t.scan("11:00") == []
+    t.send("succeeded", "12:00")
+    assert (t.scan(at(due) + 600), t.scan(at(due) + 601)) == ([], ["missed"])
+
+
+def test_grace_is_also_the_longest_run(t):
+    bring(check())
+    t.send("started", "12:00")
+    assert (t.scan("12:10"), t.scan("12:10:01")) == ([], ["overrunning"])
+
+
+def test_a_job_that_never_moves_is_missed_after_a_week_however_often_it_is_imported(t):
+    bring(check())
+    bring(check(), when="03-05 00:00")
+    bring(check(timeout=7200), when="03-06 00:00")
+    assert t.scan("03-08 02:10") == []
+    assert t.task().health == "waiting"
+    assert t.scan("03-08 02:11") == ["missed"]
+
+
+def test_the_wait_can_be_ended_once_the_host_has_changed(t):
+    bring(check())
+    assert bring(check(), when="12:00", wait=0).waiting == 0
+    assert bring(check(), when="13:00", wait=0).changed == []
+    assert t.scan("13:11") == ["missed"]
+
+
+def test_a_paused_check_rests_until_its_next_ping(t):
+    assert lost(bring(check(status="paused")), "Pauses") == ["job"]
+    assert t.scan("03-20 00:00") == []
+    t.send("succeeded", "03-20 12:00")
+    assert (t.scan("03-20 13:10"), t.scan("03-20 13:11")) == ([], ["missed"])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"every": 60, "schedule_set_by": SetBy.PERSON},
+        {"every": 60, "schedule_set_by": SetBy.FILE},
+        {"every": None},
+    ],
+)
+def test_a_repeat_keeps_what_a_person_set(t, edit):
+    bring(check(slug="theirs"))
+    Task.objects.update(slug="mine", **edit)
+    outcome = bring(check(name="renamed", slug="theirs", timeout=120))
+    assert list(Task.objects.values_list("name", "slug", "every")) == [
+        ("job", "mine", edit["every"])
+    ]
+    assert lost(outcome, "Schedules") == lost(outcome, "Slugs") == ["job"]
+
+
+def test_a_check_joins_the_task_that_has_its_slug(t):
+    TaskFactory(name="reports:nightly", slug="nightly")
+    assert bring(check(slug="nightly")).changed == ["reports:nightly"]
+    assert str(Task.objects.get().uuid) == check()["uuid"]
+
+
+def test_checks_of_one_name_stay_apart_with_either_kind_of_key(t):
+    checks = [check(1), check(2), check(3, ""), check(4, "x" * 600)]
+    hidden = [c | {"uuid": None, "unique_key": identity_of(UUID(c["uuid"]))} for c in checks]
+    assert len(lost(bring(*hidden), "read-only")) == 4
+    assert len(bring(*reversed(checks)).changed) == 4
+    assert bring(*hidden).unchanged == 4
+    assert Task.objects.exclude(uuid=None).count() == Task.objects.count() == 4
+
+
+def test_a_second_project_takes_no_task_or_slug_of_the_first(t):
+    bring(check(1, slug="job"))
+    outcome = bring(check(2, slug="job"))
+    assert lost(outcome, "Slugs that lead to another task") == outcome.added != ["job"]
+    assert Task.objects.get(slug="job").name == "job"
+
+
+def test_an_unreadable_schedule_costs_only_itself(t):
+    outcome = bring(check(1, **NIGHTLY | {"tz": "Mars/Base"}), check(2, "good"))
+    assert (lost(outcome, "Mars/Base"), outcome.added) == (["job"], ["job", "good"])
+
+
+def test_a_dry_run_and_a_refusal_leave_nothing(t):
+    assert bring(check(), ping_key=PING_KEY, dry_run=True).added == ["job"]
+    assert not ReportKey.objects.exists()
+    create_key("other", PING_KEY)
+    for key, cause in [(PING_KEY, 'the service "other"'), (API_KEY, "22 characters")]:
+        with pytest.raises(ImportFailure, match=cause):
+            bring(check(), ping_key=key)
+    assert not Service.objects.exists()
+
+
+def test_many_checks_take_few_statements(t, django_assert_max_num_queries):
+    for grace in (60, 120):
+        with django_assert_max_num_queries(60):
+            bring(*(check(n, f"job-{n}", grace=grace) for n in range(1, 1001)))
+    assert Task.objects.filter(own_thresholds__missed_after=120).count() == 1000
