@@ -18,6 +18,7 @@ from provisioning.config.cost_centers import COST_CENTERS
 from provisioning.config.keys import TEXTS, model_keys, suggestion, threshold_keys
 from provisioning.config.section import Change, ConfigError, Entry, Identity, Section, Values
 from provisioning.config.tasks import TASKS
+from provisioning.config.timestamps import TIMESTAMPS
 from scanner.models import Connection
 
 
@@ -155,6 +156,7 @@ SECTIONS: list[Section] = [
         required=("task",),
     ),
     TASKS,
+    TIMESTAMPS,
     Channels(
         "channels",
         Channel,

@@ -7,7 +7,7 @@ import msgspec
 from judge.facts import NO_STREAK, UNSEEN, Running, Streak, TaskFacts, Unseen, nothing_seen
 from judge.schedules import Schedule, ScheduleError, parse_schedule
 from judge.thresholds import Thresholds
-from scanner.kubernetes.store import NEXT, SCHEDULED, SUCCEEDED, SUSPEND, CronJob, Exporters
+from scanner.kubernetes.store import ACTIVE, NEXT, SCHEDULED, SUCCEEDED, SUSPEND, CronJob, Exporters
 
 
 class Failures(msgspec.Struct, array_like=True):
@@ -53,7 +53,7 @@ class CronJobView:
         start = max((self._moment(SCHEDULED), *cronjob.running, *cronjob.failed))
         self.note_success(start, self._moment(SUCCEEDED))
         suspended = cronjob.gauges.get(SUSPEND) == 1
-        held = suspended or (cronjob.forbids_overlap and bool(cronjob.running))
+        held = suspended or (cronjob.forbids_overlap and bool(cronjob.gauges.get(ACTIVE)))
         # A hold that has ended lasted until some moment since the pass before.
         if memory.held and not held and (memory.unlisted_since or self._is_due()):
             memory.excused_until = cronjob.as_of
@@ -69,8 +69,9 @@ class CronJobView:
     @property
     def overdue_since(self) -> float | None:
         due = self._due()
-        overdue = isinstance(due, float) and self.cronjob.as_of - due > self.limits.missed_after
-        return due if overdue else None  # type: ignore[return-value]
+        if due is None or due is UNSEEN or self.cronjob.as_of - due <= self.limits.missed_after:
+            return None
+        return due
 
     @property
     def may_be_failing(self) -> bool:
@@ -86,7 +87,7 @@ class CronJobView:
     def facts(self) -> TaskFacts:
         cronjob, memory = self.cronjob, self.memory
         self._count_failures()
-        memory.running = cronjob.running
+        memory.running = memory.running - cronjob.failed if cronjob.hides_a_job else cronjob.running
         due, last_due, coming = self._due(), self._moment(SCHEDULED), cronjob.gauges.get(NEXT, 0)
         return TaskFacts(
             as_of=cronjob.as_of,
@@ -94,9 +95,9 @@ class CronJobView:
             last_success=memory.last_success or None,
             due=due,
             unlisted_since=memory.unlisted_since,
-            running=tuple(map(Running, sorted(cronjob.running))),
+            running=UNSEEN if cronjob.hides_a_job else tuple(map(Running, sorted(cronjob.running))),
             failures=memory.streak,
-            unseen_because=_NO_NEXT_TIME if due is UNSEEN else "",
+            unseen_because=_NO_NEXT_TIME if due is UNSEEN else _NO_JOB * cronjob.hides_a_job,
             last_due=last_due or None,
             interval=coming - last_due if 0 < last_due < coming < 1e11 else None,
         )
@@ -147,6 +148,7 @@ class CronJobView:
             self.memory.failures = failures
 
 
+_NO_JOB = "it has an active Job, but no kube_job series show it"
 _NO_NEXT_TIME = "it has no next due time: check its schedule and time zone"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
+from scanner.gauges.series import STALENESS
 from scanner.models import Connection
 from scanner.promql import LONGEST_MATCHERS, Labels, ServiceStore, one_of, span, tagged
 
@@ -28,6 +29,12 @@ class CronJob:
     gauges: dict[str, float] = field(default_factory=dict)
     running: set[float] = field(default_factory=set)
     failed: set[float] = field(default_factory=set)
+    has_suspended_job: bool = False
+
+    @property
+    def hides_a_job(self) -> bool:
+        """It has an active Job whose own series are not there."""
+        return self.gauges.get(ACTIVE, 0) > 0 and not (self.running or self.has_suspended_job)
 
 
 @dataclass(slots=True)
@@ -65,13 +72,17 @@ class KubernetesStore(ServiceStore):
         if not cluster.cronjobs:
             self.check_clock()
             return cluster
-        gauges = self.select([NEXT, SUSPEND, SCHEDULED, SUCCEEDED])
+        gauges = self.select([NEXT, SUSPEND, ACTIVE, SCHEDULED, SUCCEEDED])
         for row in self.query(f"max by (__name__,{self._place},cronjob) ({gauges})"):
             if cronjob := cluster.cronjobs.get(self._task_of(row.metric)):
                 cronjob.gauges[row.metric["__name__"]] = float(row.value[1])
-        for row in self.query(self._unsuccessful_jobs(window)):
+        unseen_for = self.now - (self.connection.answered or 0) + STALENESS
+        for row in self.query(self._unsuccessful_jobs(min(window, unseen_for))):
             cronjob = cluster.cronjobs.get(self._task_of(row.metric, "owner_name"))
-            if cronjob and 0 < (start := float(row.value[1])) < self.now + 3600:
+            start = float(row.value[1])
+            if cronjob and start < 0:
+                cronjob.has_suspended_job = True
+            elif cronjob and 0 < start < self.now + 3600:
                 (cronjob.failed if "truant" in row.metric else cronjob.running).add(start)
         return cluster
 
@@ -132,25 +143,22 @@ class KubernetesStore(ServiceStore):
         return cluster
 
     def _unsuccessful_jobs(self, window: float) -> str:
-        """The start of each running Job, and tagged, of each failed one."""
+        """The start of each running Job, -1 for a suspended one, and tagged, each failed one's."""
         start = self.select(["kube_job_status_start_time"])
         owner = self.select(["kube_job_owner"], 'owner_kind="CronJob"')
         failed = self.select(["kube_job_failed"], _TRUE)
         ended = self.select(["kube_job_complete", "kube_job_failed"], _TRUE)
-        paused = self.select(["kube_job_status_suspended"])
-        idle = f"max by ({self._job}) ({ended}) == 1 or max by ({self._job}) ({paused}) == 1"
-        running = self._owned(owner, f"{start} unless on ({self._job}) ({idle})")
+        on, by = f"on ({self._job})", f"by ({self._job})"
+        suspended = f"-(max {by} ({self.select(['kube_job_status_suspended'])}) == 1)"
+        unfinished = f"({suspended} or {on} {start}) unless {on} (max {by} ({ended}) == 1)"
+        running = self._owned(owner, unfinished)
+        # A Job that has taken over a failed one's name is not that one.
+        renewed = f"{start} unless {on} ({failed} == 1)"
         owner, start, failed = (
             f"last_over_time({series}[{span(window)}])" for series in (owner, start, failed)
         )
-        # A Job that has taken over a failed one's name is not that one.
-        failed = f"({failed} == 1 unless on ({self._job}) ({self._renewed()}))"
-        failures = self._owned(owner, f"{start} and on ({self._job}) {failed}")
+        failures = self._owned(owner, f"({start} and {on} ({failed} == 1)) unless {on} ({renewed})")
         return f"{running} or {tagged(failures, 'failed')}"
-
-    def _renewed(self) -> str:
-        failed = self.select(["kube_job_failed"], _TRUE)
-        return f"{self.select(['kube_job_status_start_time'])} unless on ({self._job}) {failed}"
 
     def _owned(self, owner: str, values: str) -> str:
         """`values` of Jobs, each with its CronJob's name as `owner_name`."""

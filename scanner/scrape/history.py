@@ -72,13 +72,16 @@ class Row(msgspec.Struct, array_like=True, gc=False):
         dues = self.dues
         if dues and dues[-1].at == due:
             dues[-1].last, dues[-1].last_listed = now, listed
-            return
-        dues.append(Due(due, now, listed, now, listed))
-        unfilled = next((i for i, one in enumerate(dues) if one.at > started), len(dues))
-        # A miss dates from the earliest unfilled due times, however many follow.
-        del dues[unfilled + MOST_STATES : -MOST_STATES]
-        # No more filled ones than the runs that are kept, or they would look missed.
-        del dues[: max(0, unfilled - MOST_STATES // 2 + 1)]
+        else:
+            dues.append(Due(due, now, listed, now, listed))
+            # A miss dates from the earliest unfilled due times, however many follow.
+            unfilled = next((i for i, one in enumerate(dues) if one.at > started), len(dues))
+            del dues[unfilled + MOST_STATES : -MOST_STATES]
+            del dues[: max(0, unfilled - MOST_STATES)]
+        # One whose run is no longer kept would look missed on the task's page.
+        oldest_start = self.states[0].values[OF_RUNS.index(STARTED)] or 0
+        while len(dues) > 2 and dues[1].at <= oldest_start:
+            del dues[0]
 
     def samples(self, name: str, scrapes: Sequence[float]) -> Samples:
         """`scrapes` are the moments at which to show values that did not change."""

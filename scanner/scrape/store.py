@@ -66,6 +66,8 @@ class ScrapedGauges:
             if not selector or all_fit(selector, row.labels):
                 gauges = tasks[task_of(self.connection, row.labels)]
                 shown.append((row, _take(gauges, values, now), gauges))
+            else:
+                rows[text] = Row(row.labels, now)  # So that its labels need not be read again.
         self._record(shown)
         services = {ServiceKey(*pair) for pair in {key[:2] for key in tasks}}
         return Snapshot(

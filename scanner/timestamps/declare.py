@@ -9,13 +9,14 @@ from django.db.models import QuerySet
 from catalog.declare import bring_back
 from catalog.models import Task
 from issues.retirement import retire_tasks
-from judge.facts import TaskKey
 from judge.schedules import ScheduleError, check_schedule
 from scanner.models import Timestamp
 from store.bulk import chunks
 
 # A change in one of these starts its due times afresh.
 JUDGED_BY = ("metric", "schedule", "every", "timezone", "dialect")
+Names = Iterable[tuple[str, ...]]
+"""Each is a service, an environment and a task."""
 
 
 def check_timestamp(row: Timestamp, now: datetime) -> None:
@@ -26,19 +27,21 @@ def check_timestamp(row: Timestamp, now: datetime) -> None:
         raise ValidationError({error.field: str(error)}) from None
 
 
-def start_watching(keys: Iterable[TaskKey], now: datetime) -> None:
+def start_watching(keys: Names, now: datetime) -> None:
     for tasks in _among(Task.objects.exclude(retired_at=None), keys):
         bring_back(tasks, now.timestamp())
 
 
-def stop_watching(keys: Iterable[TaskKey], now: datetime) -> None:
+def stop_watching(keys: Names, now: datetime) -> None:
     """Retires the tasks that nothing else tells of."""
     for tasks in _among(Task.objects.filter(sources="timestamps"), keys):
         retire_tasks(tasks, now)
 
 
-def _among(tasks: QuerySet[Task], keys: Iterable[TaskKey]) -> Iterator[QuerySet[Task]]:
+def _among(tasks: QuerySet[Task], keys: Names) -> Iterator[QuerySet[Task]]:
     if wanted := set(keys):
-        rows = tasks.values_list("pk", "service__name", "service__environment", "name", "is_queue")
+        rows = tasks.filter(is_queue=False).values_list(
+            "pk", "service__name", "service__environment", "name"
+        )
         for part in chunks([row[0] for row in rows if row[1:] in wanted], 500):
             yield Task.objects.filter(pk__in=part)
