@@ -3,16 +3,18 @@
 import os
 from typing import Any
 
-from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
+
+from dashboard.threaded import Threaded
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 
 # As WSGI in a pool of threads, Django keeps its connections and streams exports in flat memory.
-_django = WSGIMiddleware(get_wsgi_application(), workers=8)  # type: ignore[arg-type]
+_django = Threaded(get_wsgi_application(), workers=8)
 
 # These need Django to be set up.
-from runs.receiver import PROTOCOLS, Answer, Receiver  # noqa: E402
+from runs.exchange import Answer  # noqa: E402
+from runs.receiver import PROTOCOLS, Receiver  # noqa: E402
 from runs.writer import Writer  # noqa: E402
 
 _LIVE = Answer(200, b"ok\n", [(b"content-type", b"text/plain")])
