@@ -35,11 +35,7 @@ _MARK_SCHEDULER = f"""
     UPDATE catalog_task SET scheduler = TRUE
     WHERE id IN ({{rows}}) AND NOT scheduler AND {_OPEN_TO_REPORTS}
 """
-# A task that a person gave a ping URL may have its thresholds from an import.
-_OWN_THRESHOLDS = f"""
-    SELECT id, CAST(own_thresholds AS text) FROM catalog_task
-    WHERE id IN ({{rows}}) AND ({_OPEN_TO_REPORTS} OR uuid IS NULL AND slug = '')
-"""
+_OWN_THRESHOLDS = "SELECT id, CAST(own_thresholds AS text) FROM catalog_task WHERE id IN ({rows})"
 
 
 class Room:

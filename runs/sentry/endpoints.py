@@ -67,7 +67,10 @@ def _read(
     parse: Parse, body: bytes, encoding: str, service: str, now: float, limit: int
 ) -> list[Event] | None:
     plain = compression.inflate(body, encoding, limit)
-    return None if plain is None else parse(plain, service, now)
+    try:
+        return None if plain is None else parse(plain, service, now)
+    except RecursionError:
+        raise Refusal("A value is nested too deep.") from None
 
 
 def _plain(slug: str, query: dict[str, str], body: bytes, service: str, now: float) -> list[Event]:

@@ -41,7 +41,7 @@ def items(body: bytes) -> Iterator[tuple[str, bytes]]:
 def json_object(text: bytes, what: str) -> Object:
     try:
         value = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Refusal(f"{what} is not JSON: {error}.") from None
     if not isinstance(value, dict):
         raise Refusal(f"{what} must be a JSON object.")
