@@ -42,6 +42,10 @@ class Event(NamedTuple):
     usage: Mapping[str, float] = _NOTHING
     declaration: Declaration | None = None
     scheduler: bool = False
+    thresholds: Mapping[str, float] | None = None
+    """All that the job sets for its task, where it says."""
+    yields_to_success: bool = False
+    """A failure that does not count if its attempt has succeeded, even if it arrives later."""
 
 
 class QueueReading(NamedTuple):
@@ -52,7 +56,16 @@ class QueueReading(NamedTuple):
     failed_total: int | None
 
 
-Report = Event | QueueReading
+class Note(NamedTuple):
+    """A log line for a run that is already stored: the named one, or else the latest."""
+
+    task: TaskKey
+    run_id: str
+    at: float
+    text: str
+
+
+Report = Event | QueueReading | Note
 
 
 class Refusal(Exception):

@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 from django.db import transaction
 
+from catalog.models import SetBy
 from judge.facts import TaskKey
-from runs import merge, pairing, registration, summaries
-from runs.events import Event, QueueReading, Refusal, Report, unknown_key
+from runs import merge, notes, pairing, registration, summaries
+from runs.events import Event, Note, QueueReading, Refusal, Report, unknown_key
 from runs.sql import over_rows
 
 _LIVE_KEYS = "SELECT digest FROM catalog_reportkey WHERE revoked_at IS NULL AND digest IN ({rows})"
+# An import dates its schedules ahead, so that jobs have time to move. This one has moved.
+_END_WAIT = f"""
+    UPDATE catalog_task SET schedule_changed = v.column2 FROM ({{rows}}) v
+    WHERE id = v.column1 AND schedule_changed > v.column2 AND schedule_set_by = '{SetBy.NOBODY}'
+"""
 
 
 class Submission(NamedTuple):
@@ -42,17 +48,21 @@ def store(submissions: Sequence[Submission]) -> list[Refusal | None]:
         new = {report.task for report in reports} - tasks.keys()
         registration.register(new)
         tasks |= summaries.lock(new)
+        over_rows(_END_WAIT, sorted({(tasks[r.task].id, r.at) for r in reports if r.task in new}))
     _store_events([report for report in reports if isinstance(report, Event)], tasks)
     merge.merge_queue_readings([r for r in reports if isinstance(r, QueueReading)], tasks)
+    notes.append([report for report in reports if isinstance(report, Note)], tasks)
     return refusals
 
 
 def _store_events(events: list[Event], tasks: dict[TaskKey, summaries.Locked]) -> None:
     events, abandoned = pairing.pair(events, tasks)
+    events = pairing.without_overtaken_failures(events, tasks)
     events = summaries.without_removed_runs(events, tasks)
     partitions = summaries.partitions_of(events, tasks)
     merge.merge_events(events, tasks)
     pairing.abandon(abandoned)
     registration.declare(events, tasks)
+    registration.set_thresholds(events, tasks)
     summaries.raise_marks(events, tasks)
     summaries.recount({tasks[event.task].id for event in events}, partitions)

@@ -36,6 +36,9 @@ _HEADERS = (
     (b"cache-control", b"max-age=0, no-cache, no-store, must-revalidate, private"),
     (b"expires", b"Thu, 01 Jan 1970 00:00:00 GMT"),
     (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-opener-policy", b"same-origin"),
 )
 _TAKEN = (
     *_HEADERS,

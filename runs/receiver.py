@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from catalog.keys import digest_of, service_of
-from runs import native
+from runs import native, pings
 from runs.events import Refusal, Report, unknown_key
 from runs.exchange import JSON, Answer, Request
 from runs.ingest import Submission
@@ -75,5 +75,6 @@ async def _native(
 PROTOCOLS: dict[str, Protocol] = {
     "api": sentry.handle,
     "events": partial(_native, native.parse_events),
+    "ping": pings.Pings(),
     "queues": partial(_native, native.parse_queue_readings),
 }
