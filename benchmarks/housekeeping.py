@@ -13,7 +13,7 @@ from typing import NamedTuple
 import requests
 
 from benchmarks.fleet import seed
-from benchmarks.ingest import _SCRIPT, TASKS, _load
+from benchmarks.ingest import EVENTS, TASKS, load
 from benchmarks.report import Row
 from tests.support.instance import PASSWORD, Instance
 from tests.support.processes import Process
@@ -67,7 +67,7 @@ def run() -> list[Row]:
 
 def _measure(runs: int, with_load: bool) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder) / "events.lua").write_text(_SCRIPT % TASKS)
+        (script := Path(folder) / "events.lua").write_text(EVENTS % TASKS)
         truant, rates = Instance(folder), {}
         try:
             url = f"{truant.url}/events/{truant.run('key', 'create', 'service-0').stdout.strip()}"
@@ -77,14 +77,14 @@ def _measure(runs: int, with_load: bool) -> Figures:
             assert sum(1 for _ in _export(truant).iter_lines(1 << 16)) > runs
             export_memory = _peak(Path(f"/proc/{server.popen.pid}/status").read_text())
             if with_load:
-                rates["nothing"] = _load(url, script)[1]
+                rates["nothing"] = load(url, script)[1]
                 rates["the export"] = _rate_during_export(truant, url, script)
                 # The server finishes an export even when its reader has gone.
                 server.kill()
                 truant.serve(timer=False)
             cleanup = _start_cleanup(truant)
             if with_load:
-                rates["the cleanup"] = _load(url, script)[1]
+                rates["the cleanup"] = load(url, script)[1]
                 assert "removed" not in cleanup.output, "the cleanup ended before the load did"
             assert cleanup.popen.wait() == 0, cleanup.output
             assert int(re.findall(r"removed (\d+)", cleanup.output)[0]) > runs * 0.7
@@ -106,7 +106,7 @@ def _rate_during_export(truant: Instance, url: str, script: Path) -> float:
         target=lambda: any(enough.is_set() for _ in download.iter_content(1 << 16))
     )
     reader.start()
-    rate = _load(url, script)[1]
+    rate = load(url, script)[1]
     assert reader.is_alive(), "the export ended before the load did"
     enough.set()
     reader.join()

@@ -14,7 +14,7 @@ from tests.support.processes import accepts, require
 TASKS = 1000
 SECONDS = 4
 ROUNDS = 3
-_SCRIPT = """
+EVENTS = """
 local n, prefix = 0, tostring(os.time())
 request = function()
     n = n + 1
@@ -24,7 +24,7 @@ end
 """
 
 
-def _load(url: str, script: Path) -> tuple[int, float]:
+def load(url: str, script: Path) -> tuple[int, float]:
     """How many requests were answered, and how many a second."""
     command = [require("wrk"), "-t1", "-c32", f"-d{SECONDS}s", "--timeout=30s", "-s", script, url]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -36,7 +36,7 @@ def _load(url: str, script: Path) -> tuple[int, float]:
 def run() -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (script := folder / "events.lua").write_text(_SCRIPT % TASKS)
+        (script := folder / "events.lua").write_text(EVENTS % TASKS)
         truant, plain = Instance(folder / "truant"), Instance(folder / "plain")
         try:
             key = truant.run("key", "create", "service-0").stdout.strip()
@@ -47,7 +47,7 @@ def run() -> list[Row]:
             server = plain.start("gunicorn", *options, "benchmarks.plain_view", PYTHONPATH=root)
             server.wait_until(lambda: accepts(plain.port))
             urls = (f"{truant.url}/events/{key}", f"{plain.url}/insert")
-            rounds = [[_load(url, script) for url in urls] for _ in range(ROUNDS)]
+            rounds = [[load(url, script) for url in urls] for _ in range(ROUNDS)]
             stored = truant.python(
                 "from runs.models import Attempt; print(Attempt.objects.count())"
             )

@@ -24,7 +24,6 @@ from runs.ping_targets import grace_thresholds
 DEFAULT_WAIT = 7 * DAY
 
 _NOT_CARRIED: dict[str, Callable[[Check], object]] = {
-    "UUIDs, which a read-only API key cannot see. Their URLs will answer 404": lambda c: not c.uuid,
     "Integrations. Add channels and rules here": lambda c: c.channels,
     "Keyword filters on the body. Here the URL alone tells success from failure": (
         lambda c: c.filter_http_body
@@ -40,6 +39,7 @@ _NOT_CARRIED: dict[str, Callable[[Check], object]] = {
     ),
     "Tags and descriptions": lambda c: c.tags or c.desc,
 }
+_NO_UUID = "UUIDs, which a read-only API key cannot see. Their URLs will answer 404"
 _PAUSED = "Pauses. They are retired here, until their next ping"
 _PAUSED_SINCE = "Pauses of tasks that are judged here. Retire them if they should rest"
 _RETIRED = "Judging of tasks that are retired here. Their next ping brings them back"
@@ -107,6 +107,7 @@ class _Import:
             task.uuid = task.uuid or check.uuid
             task.own_thresholds = (task.own_thresholds or {}) | grace_thresholds(check.grace)
             losses = [
+                not task.uuid and _NO_UUID,
                 *(what for what, applies in _NOT_CARRIED.items() if applies(check)),
                 self._carry_schedule(check, task),
                 self._carry_pause(check, task),

@@ -167,7 +167,8 @@ def test_checks_of_one_name_stay_apart_with_either_kind_of_key(t):
     hidden = [c | {"uuid": None, "unique_key": identity_of(UUID(c["uuid"]))} for c in checks]
     assert len(lost(bring(*hidden), "read-only")) == 4
     assert len(bring(*reversed(checks)).changed) == 4
-    assert bring(*hidden).unchanged == 4
+    again = bring(*hidden)
+    assert (again.unchanged, lost(again, "read-only")) == (4, [])
     assert Task.objects.exclude(uuid=None).count() == Task.objects.count() == 4
 
 
