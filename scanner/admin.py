@@ -12,6 +12,7 @@ from django.utils.html import conditional_escape
 from catalog.admin_base import TruantAdmin
 from catalog.fields import DurationField, HeadersField, MaskedURLField, SecretField, mask_url
 from scanner.models import Connection
+from scanner.timestamps import admin as _timestamps  # noqa: F401 (it registers itself)
 
 _SECRETS = ["password", "bearer_token", "headers"]
 

@@ -11,6 +11,7 @@ from catalog.models import Service, Task
 from issues import ledger
 from issues.blindness import Spot, record_blind_spots
 from issues.models import Action
+from scanner.clock import read_clock
 from scanner.gauges.source import read_gauges
 from scanner.judging import Judgement
 from scanner.kubernetes.source import read_cronjobs
@@ -29,6 +30,7 @@ SOURCES: dict[str, Source] = {
     "kubernetes": read_cronjobs,
     "connections": read_connections,
     "reports": read_reports,
+    "clock": read_clock,
 }
 _ROWS_PER_TRANSACTION = 2000
 logger = logging.getLogger(__name__)

@@ -31,7 +31,7 @@ class Timestamps(Section):
             if (name := entry.values["connection"]) not in connections:
                 hint = suggestion(name, connections)
                 raise entry.error("connection", f'there is no connection "{name}". {hint}')
-            values = entry.values | {"connection": connections[name]}
+            values: Values = entry.values | {"connection": connections[name]}
             row = stored.get(entry.identity)
             if row is None or any(getattr(row, key) != values[key] for key in JUDGED_BY):
                 values["declared"] = now.timestamp()

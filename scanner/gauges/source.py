@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from math import isnan
+from typing import Any
 
 from issues.blindness import Spot
 from judge.facts import ServiceKey, TaskKey
@@ -108,13 +109,13 @@ class _Look:
         reading.blind = _listing_nothing(services)
         return reading
 
-    def _view_tasks(self, services: Mapping[tuple[str, str], ServiceView]) -> None:
+    def _view_tasks(self, services: Mapping[Any, ServiceView]) -> None:
         for key, gauges in _merged(self._snapshots.values()).items():
             service = services.get(key[:2])
             if service is None or not service.present:
                 continue
             memory = self.task_memories.get(key)
-            seen_until = memory and (memory.absent_since or service.seen_until)
+            seen_until = (memory.absent_since or service.seen_until) if memory else None
             memory = memory or self.task_memories.setdefault(key, TaskMemory())
             policy = self._scope.policy_for(key)
             view = self._tasks[key] = TaskView(
@@ -194,7 +195,7 @@ class _Look:
             # Its history stays unread, which makes this task unknown and no other.
             logger.exception("Reading the history of %r failed", key)
 
-    def _account_for_absent(self, services: Mapping[tuple[str, str], ServiceView]) -> None:
+    def _account_for_absent(self, services: Mapping[Any, ServiceView]) -> None:
         for key in self.task_memories.keys() - self._reading.tasks.keys():
             service, known = services.get(key[:2]), self._scope.tasks[key]
             if service is None or known.retired:

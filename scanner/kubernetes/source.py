@@ -104,7 +104,7 @@ class _Look:
 
     def _view(self, store: KubernetesStore, key: TaskKey, service: ServiceView) -> CronJobView:
         cluster, memory = self._clusters[store], self.cronjobs.get(key)
-        seen_until = memory and (memory.absent_since or service.seen_until)
+        seen_until = (memory.absent_since or service.seen_until) if memory else None
         memory = memory or self.cronjobs.setdefault(key, CronJobMemory())
         memory.exporters = len(cluster.exporters[key.environment].with_cronjobs)
         limits = self._scope.policy_for(key).thresholds

@@ -51,7 +51,8 @@ def read_reports(scope: Scope) -> Reading:
 
 
 def _is_only_in_gauges(subject: Subject) -> bool:
-    return "gauges" in subject.known.observed.sources and not subject.row.last_heard
+    """Of any kind: schedule gauges, a CronJob's series or a timestamp."""
+    return subject.known.observed.sources not in ("", SOURCE) and not subject.row.last_heard
 
 
 class _Evidence:

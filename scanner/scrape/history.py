@@ -122,8 +122,8 @@ def load_history(connection: Connection) -> History:
 
 
 def save_history(connection: Connection, history: History, holder: Holder) -> None:
-    row = ScrapeHistory(connection.pk, zlib.compress(msgspec.msgpack.encode(history), 1))
+    samples = zlib.compress(msgspec.msgpack.encode(history), 1)
     with holder.transaction():
         # A person may have deleted it during the pass.
         if Connection.objects.filter(pk=connection.pk).exists():
-            row.save()
+            ScrapeHistory(connection_id=connection.pk, samples=samples).save()

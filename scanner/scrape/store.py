@@ -125,7 +125,7 @@ class ScrapedGauges:
                     served.setdefault(known, {}).update(served.pop(text))
         return served
 
-    def _record(self, shown: list[tuple[Row, Mapping[str, float], Gauges]]) -> None:
+    def _record(self, shown: Sequence[tuple[Row, Mapping[str, float], Gauges]]) -> None:
         history, now = self._history, self._now
         before = history.scrapes[-1] if history.scrapes else 0
         if now < before:

@@ -62,7 +62,9 @@ class _Index:
                 self._groups[name, label, value].append(sample)
 
     def find(self, name: str, matchers: Collection[Matcher]) -> list[Sample]:
-        exact = [(name, m.label, m.value) for m in matchers if m.operator == "=" and m.value]
+        exact: list[tuple[str, ...]] = [
+            (name, m.label, m.value) for m in matchers if m.operator == "=" and m.value
+        ]
         fewest = min((self._groups.get(group, []) for group in exact or [(name,)]), key=len)
         return [sample for sample in fewest if all_fit(matchers, sample.labels)]
 

@@ -52,7 +52,7 @@ def read_timestamps(scope: Scope) -> Reading:
         TimestampStore(
             connection, {declared[key].metric for key in by_connection[connection.pk]}, now
         )
-        for connection in Connection.objects.filter(pk__in=by_connection.keys() - {None})
+        for connection in Connection.objects.filter(pk__in=[pk for pk in by_connection if pk])
     ]
     answers = roll.read_each(stores, TimestampStore.read)
     samples = {store.connection.pk: answer for store, answer in answers.items()}
