@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -68,7 +68,6 @@ class Outcome:
     """The tasks' names, by what was left behind."""
 
 
-@transaction.atomic
 def import_checks(
     checks: Sequence[Check],
     service: str,
@@ -79,16 +78,26 @@ def import_checks(
     dry_run: bool = False,
 ) -> Outcome:
     """`wait` is how long pings may take to move. Unless given, a repeat keeps the earlier one."""
-    home, _ = Service.objects.get_or_create(name=service, environment=DEFAULT_ENVIRONMENT)
-    outcome = _Import(checks, home, now, wait).run(ping_key)
-    transaction.set_rollback(dry_run)
+    # Read first, because on SQLite reports wait for the transaction.
+    written = {(check.schedule, check.timeout, check.tz) for check in checks}
+    schedules = {given: _read_schedule(*given, now.timestamp()) for given in written}
+    with transaction.atomic():
+        home, _ = Service.objects.get_or_create(name=service, environment=DEFAULT_ENVIRONMENT)
+        outcome = _Import(checks, schedules, home, now, wait).run(ping_key)
+        transaction.set_rollback(dry_run)
     return outcome
 
 
 class _Import:
     def __init__(
-        self, checks: Sequence[Check], home: Service, now: datetime, wait: float | None
+        self,
+        checks: Sequence[Check],
+        schedules: Mapping[Any, dict[str, Any] | ScheduleError],
+        home: Service,
+        now: datetime,
+        wait: float | None,
     ) -> None:
+        self._schedules = schedules
         self._checks, self._home, self._now, self._wait = checks, home, now, wait
         self._stored = list(Task.objects.filter(is_queue=False).select_related("service"))
         self._heard = set(Summary.objects.values_list("task", flat=True))
@@ -101,18 +110,19 @@ class _Import:
         siblings = (task for task in self._stored if task.service.name == self._home.name)
         taken = {task.slug for task in siblings if task.pk not in imported and not task.retired_at}
         slugs = Counter(check.slug for check in self._checks)
-        added, changed, writes = [], [], Writes(Task)
+        added: list[str] = []
+        changed, writes = [], Writes(Task)
         for check, task in pairs:
             before = writes.columns_of(task)
             task.uuid = task.uuid or check.uuid
             task.own_thresholds = (task.own_thresholds or {}) | grace_thresholds(check.grace)
             losses = [
-                not task.uuid and _NO_UUID,
+                "" if task.uuid else _NO_UUID,
                 *(what for what, applies in _NOT_CARRIED.items() if applies(check)),
                 self._carry_schedule(check, task),
                 self._carry_pause(check, task),
                 check.slug and self._carry_slug(check, task, taken, slugs[check.slug] > 1),
-                ping_key and task.service.name != self._home.name and _ELSEWHERE,
+                _ELSEWHERE if ping_key and task.service.name != self._home.name else "",
             ]
             for what in filter(None, losses):
                 self._not_carried[what].append(task.name)
@@ -151,28 +161,19 @@ class _Import:
             longer = f"{name} ({check.identity[:8]})"
             if names[name] > 1 or longer in free or (name in here and name not in free):
                 self._not_carried[_RENAMED].append(name := longer)
-            yield check, free.pop(name, None) or Task(service=self._home, name=name)
+            yield check, free.pop(name) if name in free else Task(service=self._home, name=name)
 
     def _carry_schedule(self, check: Check, task: Task) -> str:
         now, waiting_until = self._now.timestamp(), task.schedule_changed or 0
-        wanted = Task()
-        try:
-            declare_schedule(
-                wanted,
-                schedule=check.schedule,
-                every=check.timeout,
-                timezone=check.tz,
-                by=SetBy.NOBODY,
-                now=now,
-            )
-        except ScheduleError as error:
-            return f"A schedule. {str(error).rstrip('.')}"
-        differs = _schedule_of(task) != _schedule_of(wanted)
+        wanted = self._schedules[check.schedule, check.timeout, check.tz]
+        if isinstance(wanted, ScheduleError):
+            return f"A schedule. {str(wanted).rstrip('.')}"
+        differs = _schedule_of(task) != wanted
         removed = waiting_until and not task.schedule and task.every is None
         if removed or task.schedule_set_by in (SetBy.PERSON, SetBy.FILE):
             return _OWN_SCHEDULE if differs else ""
         if differs:
-            declare_schedule(task, **_schedule_of(wanted), by=SetBy.NOBODY, now=now)
+            declare_schedule(task, **wanted, by=SetBy.NOBODY, now=now)
         # Nothing is due before `schedule_changed`. The first report brings it forward to its time.
         if task.pk not in self._heard:
             if self._wait is None and waiting_until:
@@ -216,6 +217,15 @@ class _Import:
 def _name(check: Check) -> str:
     """Short enough to take an ending."""
     return fields.text(check.name.strip() or check.slug or "Unnamed check")[: MAX_TASK_NAME - 11]
+
+
+def _read_schedule(
+    schedule: str, every: float | None, timezone: str, now: float
+) -> dict[str, Any] | ScheduleError:
+    try:
+        return fields.declaration(schedule, every, timezone, "", now)._asdict()
+    except ScheduleError as error:
+        return error
 
 
 def _schedule_of(task: Task) -> dict[str, Any]:
