@@ -51,7 +51,7 @@ def _envelope(n: int) -> bytes:
     }
     payload = json.dumps(check_in)
     headers = ({"event_id": event_id, "trace": trace}, {"type": "check_in", "length": len(payload)})
-    return brotli.compress("\n".join([*map(json.dumps, headers), payload]).encode(), quality=1)
+    return brotli.compress("\n".join([*map(json.dumps, headers), payload]).encode(), quality=4)
 
 
 def run() -> list[Row]:

@@ -7,8 +7,9 @@ import brotli
 from runs.events import Refusal
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-# The first four bits of a brotli stream that asks for a window of 8 or 16 MiB.
-_WIDE_WINDOWS = (0b1101, 0b1111)
+# First bytes of brotli (RFC 7932, 9.1 and 9.2): a window of 18 to 24 bits, then a block that is
+# the last and holds at most 64 KiB.
+_ONE_SMALL_BLOCK = tuple(bytes([0b0001_0001 | n << 1]) for n in range(1, 8))
 
 
 def inflate(body: bytes, encoding: str, limit: int) -> bytes | None:
@@ -34,9 +35,9 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes | None:
     return plain
 
 
-def has_wide_window(body: bytes, encoding: str) -> bool:
-    """brotli may fill its whole window before it gives a byte, whatever limit it is given."""
-    return encoding == "br" and bool(body) and body[0] & 0b1111 in _WIDE_WINDOWS
+def may_be_slow(body: bytes, encoding: str) -> bool:
+    """brotli may fill a window of megabytes before it gives a byte, whatever limit it is given."""
+    return encoding == "br" and not body.startswith(_ONE_SMALL_BLOCK)
 
 
 def _brotli(body: bytes, limit: int) -> tuple[bytes, bool]:

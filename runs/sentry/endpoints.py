@@ -47,7 +47,7 @@ async def handle(receiver: "Receiver", request: Request) -> Answer | None:
     encoding = headers.get(b"content-encoding", b"").decode("latin-1").strip().lower()
     read = partial(_read, parse, body, encoding, key.service, time.time())
     events = None
-    if len(body) <= _QUICK and not compression.has_wide_window(body, encoding):
+    if len(body) <= _QUICK and not compression.may_be_slow(body, encoding):
         events = read(_QUICK)
     if events is None and (events := await asyncio.to_thread(read, MAX_BODY)) is None:
         raise Refusal(f"A request has at most {MAX_BODY:,} bytes once decompressed.", status=413)

@@ -247,3 +247,11 @@ def test_every_framing_gives_the_check_in(body):
 def test_a_malformed_envelope_is_refused_with_its_cause(body, cause):
     with pytest.raises(Refusal, match=cause):
         parse_envelope(body, "shop", 1e9)
+
+
+def test_the_pages_show_a_schedule_that_could_not_be_read(t, admin_client):
+    send("ok", "02:00", monitor_config=crontab("61 * * * *", timezone="Mars/Olympus"))
+    t.scan("02:01")
+    for page in (f"/tasks/{t.task().pk}/", f"/runs/{Attempt.objects.get().pk}/"):
+        assert "Mars/Olympus" in admin_client.get(page).text
+    assert "job" in admin_client.get("/tasks/").text

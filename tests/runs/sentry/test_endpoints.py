@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from runs.exchange import MAX_BODY
-from runs.sentry.compression import has_wide_window, inflate
+from runs.sentry.compression import inflate, may_be_slow
 
 PACK = {
     "identity": bytes,
@@ -56,10 +56,11 @@ def test_inflating_stops_at_the_limit(encoding):
         tracemalloc.stop()
 
 
-def test_only_the_widest_brotli_windows_need_a_thread(served):
-    bodies = {bits: brotli.compress(envelope("wide"), lgwin=bits) for bits in range(10, 25)}
-    assert [bits for bits, body in bodies.items() if has_wide_window(body, "br")] == [23, 24]
-    assert post(served, bodies[24], "br").status_code == 200
+@pytest.mark.parametrize("window", [18, 22, 24])
+def test_brotli_stays_on_the_event_loop_only_if_it_is_known_to_be_small(window):
+    sizes = (0, 2**16, 2**16 + 1, 2**25)
+    bodies = [PACK["br"](envelope("job", size), lgwin=window) for size in sizes]
+    assert [may_be_slow(body, "br") for body in bodies] == [False, False, True, True]
 
 
 @pytest.mark.parametrize("encoding", ["gzip", "deflate", "br"])
