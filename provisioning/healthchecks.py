@@ -14,14 +14,11 @@ from catalog.keys import create_key, find_key
 from catalog.models import MAX_TASK_NAME, Health, Service, SetBy, Task
 from judge.facts import DEFAULT_ENVIRONMENT
 from judge.schedules import ScheduleError
-from judge.thresholds import DAY
 from provisioning.config.section import Writes
 from provisioning.healthchecks_api import Check, ImportFailure, identity_of
 from runs import fields
 from runs.models import Summary
 from runs.ping_targets import grace_thresholds
-
-DEFAULT_WAIT = 7 * DAY
 
 _NOT_CARRIED: dict[str, Callable[[Check], object]] = {
     "Integrations. Add channels and rules here": lambda c: c.channels,
@@ -179,7 +176,7 @@ class _Import:
             if self._wait is None and waiting_until:
                 task.schedule_changed = max(waiting_until, task.schedule_changed or 0)
             elif self._wait != 0 or not 0 < waiting_until <= now:
-                task.schedule_changed = now + (DEFAULT_WAIT if self._wait is None else self._wait)
+                task.schedule_changed = now + (self._wait or 0)
         return ""
 
     def _carry_pause(self, check: Check, task: Task) -> str:

@@ -17,6 +17,7 @@ from tests.support.timeline import Timeline, at
 
 API_KEY, PING_KEY = "hcw_" + "s" * 28, "p" * 22
 NIGHTLY = {"timeout": None, "schedule": "0 3 * * *", "tz": "Europe/Berlin"}
+WEEK = 7 * 86_400
 
 
 def check(number=1, name="job", **given):
@@ -49,7 +50,7 @@ def test_the_command_carries_both_kinds_of_ping_url_over(truant, listen):
     said = truant.run(*command, "--dry-run", **keys).stdout
     assert "2 added" in said
     assert "Integrations. Add channels and rules here.\n    Back\\x1b[2Jup\n" in said
-    first, again = (truant.json(*command, **keys) for _ in range(2))
+    first, again = (truant.json(*command, "--wait", "7d", **keys) for _ in range(2))
     assert (len(first["added"]), first["added_ping_key"], first["waiting"]) == (2, True, 2)
     assert (again["added"], again["changed"], again["unchanged"]) == ([], [], 2)
     truant.serve(timer=False)
@@ -103,7 +104,7 @@ def test_a_mistake_in_the_address_or_key_is_named(url, key, cause):
     ],
 )
 def test_a_task_is_judged_from_its_first_ping_with_its_grace(t, schedule, due):
-    bring(check(**schedule))
+    bring(check(**schedule), wait=WEEK)
     assert t.scan("11:00") == []
     t.send("succeeded", "12:00")
     assert (t.scan(at(due) + 600), t.scan(at(due) + 601)) == ([], ["missed"])
@@ -115,8 +116,13 @@ def test_grace_is_also_the_longest_run(t):
     assert (t.scan("12:10"), t.scan("12:10:01")) == ([], ["overrunning"])
 
 
-def test_a_job_that_never_moves_is_missed_after_a_week_however_often_it_is_imported(t):
+def test_a_job_that_does_not_move_is_missed_at_its_first_due_time(t):
     bring(check())
+    assert (t.scan("01:10"), t.scan("01:11")) == ([], ["missed"])
+
+
+def test_a_wait_ends_on_time_however_often_the_import_is_repeated(t):
+    bring(check(), wait=WEEK)
     bring(check(), when="03-05 00:00")
     bring(check(timeout=7200), when="03-06 00:00")
     assert t.scan("03-08 02:10") == []
@@ -125,7 +131,7 @@ def test_a_job_that_never_moves_is_missed_after_a_week_however_often_it_is_impor
 
 
 def test_the_wait_can_be_ended_once_the_host_has_changed(t):
-    bring(check())
+    bring(check(), wait=WEEK)
     assert bring(check(), when="12:00", wait=0).waiting == 0
     assert bring(check(), when="13:00", wait=0).changed == []
     assert t.scan("13:11") == ["missed"]

@@ -57,7 +57,7 @@ class Command(command.Command):
         checks.add_argument(
             "--wait",
             metavar="DURATION",
-            help="how long pings may take to move before a silent task is missed; 7d by default",
+            help="how long pings may take to move before a silent task is missed; none by default",
         )
         checks.add_argument("--dry-run", action="store_true", help="change nothing")
         checks.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -134,6 +134,8 @@ def _account(outcome: "Outcome", service: str) -> Iterator[str]:
             f"Waiting for a first ping: {outcome.waiting:,}. Each is judged from that ping, or "
             f"from {iso(outcome.waiting_until)} at the latest (see --wait)."
         )
+    elif outcome.added:
+        yield "Each is judged from its next due time. If pings will move later, add --wait 7d."
     if outcome.not_carried:
         yield "Not carried over:"
     for what, names in outcome.not_carried.items():
