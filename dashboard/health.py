@@ -17,6 +17,8 @@ from dashboard.access.tokens import user_of
 from issues.blindness import blind_spots, scan_overdue
 from issues.models import BlindSpot, Issue, Status
 from notifications.status import stuck_deliveries
+from runs import uptime
+from scanner import clock
 
 _NO_DATABASE = "the database does not answer"
 
@@ -32,6 +34,8 @@ def monitor(request: HttpRequest) -> JsonResponse:
             "the scan is overdue": scan_overdue(now),
             "a connection is down": BlindSpot.objects.exclude(store="").exists(),
             "deliveries are stuck": stuck_deliveries(now),
+            "reports cannot be stored": uptime.is_stalled(now.timestamp()),
+            "the clock was set back": BlindSpot.objects.filter(topic=clock.TOPIC).exists(),
         }
         problems = [problem for problem, found in checks.items() if found]
     except Error:

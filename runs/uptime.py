@@ -35,6 +35,12 @@ class Record:
     """Gaps that have ended and have not been announced, by the stretch that ended each."""
 
 
+def is_stalled(now: float) -> bool:
+    """Servers have run, but none has been able to commit lately."""
+    stretches = Uptime.objects.filter(began__lte=now + STALL)
+    return stretches.exists() and not stretches.filter(until__gte=now - STALL).exists()
+
+
 def read_record(now: float) -> Record:
     """A gap is a time that no server's stretch covers, from the first server's start on."""
     stretches = Uptime.objects.filter(began__lte=now).order_by("began", "id")
