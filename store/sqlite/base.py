@@ -12,6 +12,9 @@ from django.db.backends.sqlite3 import base
 
 from store.locks import file_lock
 
+# A process that is stopped in the turnstile must not shut it for ever.
+_PATIENCE = 1.0
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -22,5 +25,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
         writes = sql.lstrip().startswith(("BEGIN", "INSERT", "UPDATE", "DELETE"))
         if not writes or self.connection.in_transaction:
             return execute(sql, *rest)
-        with file_lock(f"{self.settings_dict['NAME']}-turn"):
+        with file_lock(f"{self.settings_dict['NAME']}-turn", _PATIENCE):
             return execute(sql, *rest)
