@@ -40,8 +40,8 @@ services:
     command: [celery, -A, dashboard.celery, beat]
     depends_on: *after-web
     healthcheck:
-      # Beat saves its state every few minutes.
-      test: [CMD-SHELL, "find \"$$TRUANT_DATA_DIR\" -name 'beat-schedule*' -mmin -10 | grep -q ."]
+      # Beat touches this file about once a second.
+      test: [CMD-SHELL, "find \"$$TRUANT_DATA_DIR\" -name beat-alive -mmin -2 | grep -q ."]
       interval: 60s
 
   postgres:

@@ -1,20 +1,29 @@
 """The periodic jobs on Celery: `celery -A dashboard.celery worker`, and one `beat`."""
 
+import logging
 import os
+from typing import Any
 
 import django
-from celery import Celery
+from celery import Celery, signals
 from django.conf import settings
+from django.db import Error, connection
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 django.setup()
 
+from dashboard.outage_log import summarise_outages  # noqa: E402
 from scanner.default_connection import follow_setting  # noqa: E402
 from scanner.jobs import JOBS, run_job  # noqa: E402
+from store.leases import LeaseLost  # noqa: E402
 
 if not settings.REDIS_URL:
     raise SystemExit("Set REDIS_URL to run the periodic jobs on Celery.")
+
+logger = logging.getLogger(__name__)
 
 app = Celery("truant", broker=settings.REDIS_URL)
 app.conf.update(
@@ -26,21 +35,29 @@ app.conf.update(
     worker_prefetch_multiplier=1,
     # One process for each job, and as many again for those that are sending to a slow channel.
     worker_concurrency=2 * len(JOBS),
-    beat_schedule_filename=str(settings.DATA_DIR / "beat-schedule"),
-    beat_schedule={
-        job.name: {
-            "task": "truant.run_job",
-            # Whether a job is due is kept in the database, so restarts of beat delay nothing.
-            "schedule": min(job.every, 60),
-            "args": [job.name],
-            "options": {"expires": 60, "time_limit": job.limit},
-        }
-        for job in JOBS.values()
-    },
+    # It concerns only tasks that are acknowledged late. Unset, each lost connection logs an essay.
+    worker_cancel_long_running_tasks_on_connection_loss=True,
+    broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},
+    # Truant's own handler is the one that hides keys.
+    worker_hijack_root_logger=False,
+    beat_scheduler="dashboard.beat:Beat",
 )
+
+
+# Not sooner: Celery sets Django up once more, which replaces the log's handlers.
+@signals.worker_init.connect
+@signals.beat_init.connect
+def _summarise_outages(**kwargs: Any) -> None:
+    summarise_outages(OperationalError, RedisError)
 
 
 @app.task(name="truant.run_job")
 def run_periodic_job(name: str) -> None:
-    follow_setting()
-    run_job(JOBS[name])
+    try:
+        follow_setting()
+        run_job(JOBS[name])
+    except LeaseLost as error:
+        logger.warning("Stopped, because %s", error)
+    except Error as error:
+        logger.error("The database failed: %s", error)
+        connection.close()

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from django.db import Error
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -63,9 +64,10 @@ def run_job(job: Job, wait: bool = False) -> Any:
     """
     if not wait and not _has_work(job, timezone.now()):
         return None
-    result = _take_turn(job, wait)
+    result = _take_turn(job, wait, due_only=not wait)
     if job.announces:
-        _take_turn(JOBS["deliver"], wait=True)
+        # If someone else is routing, the next turn takes it up: turns must not queue behind them.
+        _take_turn(JOBS["deliver"], wait, due_only=False)
     if job.announces or job.name == "deliver":
         # Outside the job's lease, so that a slow channel holds up no other turn.
         import_string("notifications.jobs.send_due")()
@@ -74,10 +76,10 @@ def run_job(job: Job, wait: bool = False) -> Any:
     return result
 
 
-def _take_turn(job: Job, wait: bool) -> Any:
+def _take_turn(job: Job, wait: bool, due_only: bool) -> Any:
     run: Callable[[Holder, datetime], Any] = import_string(job.run)
     while True:
-        with hold(job.name, job.limit, every=0 if wait else job.every * _SLACK) as holder:
+        with hold(job.name, job.limit, every=job.every * _SLACK if due_only else 0) as holder:
             if holder:
                 return run(holder, timezone.now())
         if not wait:
@@ -86,4 +88,10 @@ def _take_turn(job: Job, wait: bool) -> Any:
 
 
 def _has_work(job: Job, now: datetime) -> bool:
-    return not job.has_work or bool(import_string(job.has_work)(now))
+    try:
+        return not job.has_work or bool(import_string(job.has_work)(now))
+    except Error:
+        raise
+    except Exception:
+        # Its turn will fail and say why. One job's fault must not keep the others from starting.
+        return True

@@ -11,6 +11,7 @@ from django.core.management import CommandError
 from django.db import IntegrityError, connection, transaction
 
 from console import command
+from dashboard.outage_log import summarise_outages
 from scanner.default_connection import follow_setting
 from scanner.timer import Timer
 from store.schema import migrate
@@ -46,6 +47,7 @@ class Command(command.Command):
             timeout_graceful_shutdown=5,
         )
         config.load()
+        summarise_outages()
         # uvicorn raises the signal again once it has stopped; unwinding then ends the children.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         timer = None if settings.REDIS_URL else Timer()

@@ -1,0 +1,46 @@
+"""Keeps the log readable while the database or Redis is away: each cause once a minute."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from django.db import InterfaceError, OperationalError
+
+_QUIET_FOR = 60
+
+
+class _Outages(logging.Filter):
+    def __init__(self, errors: tuple[type[Exception], ...]) -> None:
+        super().__init__()
+        self._errors = errors
+        self._said: dict[tuple[str, str], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        raised = record.exc_info[1] if record.exc_info else None
+        mentioned = record.args if isinstance(record.args, tuple) else ()
+        error = next((e for e in (*_chain(raised), *mentioned) if isinstance(e, self._errors)), None)
+        if error is None and getattr(record, "status_code", None) != 503:
+            return True
+        now, topic = time.monotonic(), (str(record.msg), str(error or record.args))
+        said = {other: at for other, at in self._said.items() if now - at < _QUIET_FOR}
+        if topic in said:
+            return False
+        self._said = said | {topic: now}
+        text = record.getMessage()
+        if raised and error:
+            text, record.exc_info, record.exc_text = f"{text}: {error}", None, None
+        record.msg, record.args = " ".join(text.split()), ()
+        return True
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An outage often surfaces as another error, raised while cleaning up after it."""
+    while error:
+        yield error
+        error = error.__context__
+
+
+def summarise_outages(*broker_errors: type[Exception]) -> None:
+    """Call it once logging is set up."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_Outages((OperationalError, InterfaceError, *broker_errors)))
