@@ -50,7 +50,7 @@ def test_the_command_carries_both_kinds_of_ping_url_over(truant, listen):
     said = truant.run(*command, "--dry-run", **keys).stdout
     assert "2 added" in said
     assert "Integrations. Add channels and rules here.\n    Back\\x1b[2Jup\n" in said
-    first, again = (truant.json(*command, "--wait", "7d", **keys) for _ in range(2))
+    first, again = truant.json(*command, "--wait", "7d", **keys), truant.json(*command, **keys)
     assert (len(first["added"]), first["added_ping_key"], first["waiting"]) == (2, True, 2)
     assert (again["added"], again["changed"], again["unchanged"]) == ([], [], 2)
     truant.serve(timer=False)
