@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
 from catalog.models import Override, Task
 from catalog.policy import load_policy
 from issues.models import Issue, Status
@@ -38,9 +40,14 @@ def preview_override(override: Override, now: datetime) -> Preview:
     before, rule = load_policy(), override.rule
     rules = [rule if other.id == rule.id else other for other in before.overrides]
     after = Policy(asdict(before.defaults), rules if rule in rules else [*rules, rule])
-    preview = Preview([], [], [], _cleared(before, after, now))
+    tasks, issues = Task.objects.filter(retired_at=None), Issue.objects.all()
+    names = [rule.task, *(other.task for other in before.overrides if other.id == rule.id)]
+    if "*" not in "".join(names):
+        tasks = tasks.filter(name__in=names)
+        issues = issues.filter(task__in=list(tasks.values_list("pk", flat=True)))
+    preview = Preview([], [], [], _cleared(issues, before, after, now))
     columns = ("id", "service__name", "service__environment", "name", "is_queue")
-    for pk, *parts in Task.objects.filter(retired_at=None).values_list(*columns).order_by("name"):
+    for pk, *parts in tasks.values_list(*columns).order_by("name"):
         key = TaskKey(*parts)
         match = Match(pk, key, after.for_task(key).override)
         if match.winner is rule:
@@ -57,8 +64,8 @@ def _fits(rule: OverrideRule, key: TaskKey) -> bool:
     return in_scope and matches(rule.task, key.name)
 
 
-def _cleared(before: Policy, after: Policy, now: datetime) -> list[Issue]:
-    issues = Issue.objects.filter(status=Status.OPEN, holds=True).select_related("service", "task")
+def _cleared(issues: QuerySet[Issue], before: Policy, after: Policy, now: datetime) -> list[Issue]:
+    issues = issues.filter(status=Status.OPEN, holds=True).select_related("service", "task")
     return [
         issue
         for issue in issues.order_by("rank", "since", "pk")

@@ -159,9 +159,11 @@ def _triage(issue: Issue, triage: Triage, now: datetime) -> HistoryEntry | None:
             return None
         action = Action.COMMENTED
     else:
-        _set_status(issue, status, by, now, until)
         if status == Status.RESOLVED:
             issue.dismissed_at = now
+        elif issue.dismissed_at == issue.changed_at:
+            issue.dismissed_at = None  # The resolve is taken back, so its hung runs count again.
+        _set_status(issue, status, by, now, until)
     return _entry(issue, action, by, triage.note, now, announce=False)
 
 

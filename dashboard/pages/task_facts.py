@@ -25,7 +25,7 @@ class Standing:
 
     @property
     def from_reports(self) -> bool:
-        return not self.task.is_queue and self.task.sources != "gauges"
+        return not self.task.is_queue and (not self.task.sources or "reports" in self.task.sources)
 
     @property
     def schedule_words(self) -> str:
@@ -40,7 +40,7 @@ class Standing:
             return "The scheduler's heartbeat"
         if task.unlisted_since:
             return "No longer in its scheduler's list"
-        if not self.from_gauges:
+        if task.sources in ("", "reports"):
             return "No schedule, so it cannot be missed"
         if task.interval:
             return f"About {period_words(task.interval).partition(',')[0].lower()}"

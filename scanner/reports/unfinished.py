@@ -12,6 +12,7 @@ from judge.outages import Outages
 from judge.rules import overdue_at
 from judge.run_facts import Unverified, Wait
 from judge.schedules import ScheduleError
+from judge.thresholds import DAY
 from judge.verdicts import Kind
 from runs.sql import over_rows
 from scanner.reports.completion import Question
@@ -23,7 +24,7 @@ _SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.ru
 _OPEN = f"""
     SELECT a.id, a.task_id, a.run_id, a.began, a.ad_hoc, a.progress_at, a.asked_at, a.flagged_at,
         a.items_processed, a.items_processed_at, a.processed_peak, a.processed_peak_at,
-        a.failed_peak_at,
+        a.failed_peak_at, COALESCE(a.renewed_at, 0),
         (SELECT MIN(b.began) {_SAME_RUN}),
         (SELECT MIN(b.scheduled_for) {_SAME_RUN}),
         EXISTS (SELECT 1 {_SAME_RUN} AND (b.committed_at IS NOT NULL
@@ -47,6 +48,7 @@ class _Open(NamedTuple):
     processed_peak: int | None
     processed_peak_at: float | None
     failed_peak_at: float | None
+    renewed: float
     run_began: float
     scheduled_for: float | None
     superseded: bool
@@ -92,14 +94,17 @@ class OpenAttempts:
         for attempt in attempts:
             if (subject := subjects.get(attempt.task_id)) is None:
                 continue
-            run = Running(attempt.began, _due(attempt, subject), attempt.run_id)
+            run = Running(attempt.began, _due(attempt, subject), attempt.run_id, attempt.renewed)
             overdue = overdue_at(run, subject.limits)
             is_lost = outages.as_of > overdue + subject.limits.lost_after
             lost[attempt.task_id] += is_lost
             one_too_many = is_lost and lost[attempt.task_id] > _LOST_RUNS_WATCHED
-            if attempt.superseded or one_too_many or self._is_dismissed(attempt):
+            dismissed = self._dismissed_at(attempt)
+            # Until it is settled, reopening the issue makes a dismissed run count again.
+            final = dismissed and outages.as_of - dismissed > DAY
+            if attempt.superseded or one_too_many or final:
                 self._settled.append(attempt.id)
-            else:
+            elif not dismissed:
                 self._open.append((attempt, subject, run, overdue))
 
     def questions(self) -> list[Question]:
@@ -152,13 +157,14 @@ class OpenAttempts:
         if attempt.flagged_at is None:
             self._flagged.append(attempt.id)
 
-    def _is_dismissed(self, attempt: _Open) -> bool:
-        """A person resolved the issue while it counted this attempt."""
+    def _dismissed_at(self, attempt: _Open) -> float:
+        """When a person resolved an issue that counted this attempt, or else 0."""
         if attempt.flagged_at is None:
-            return False
+            return 0
         kinds = (Kind.OVERRUNNING, Kind.UNVERIFIED)
         issues = (self._standings.get((kind, attempt.task_id)) for kind in kinds)
-        return any(issue and issue.dismissed >= attempt.flagged_at for issue in issues)
+        latest = max((issue.dismissed for issue in issues if issue), default=0)
+        return latest if latest >= attempt.flagged_at else 0
 
 
 def _due(attempt: _Open, subject: Subject) -> float | None:

@@ -29,7 +29,7 @@ def details(kind):
 
 def resolve(kind, when):
     pk = Issue.objects.get(kind=kind).pk
-    ledger.triage({pk: None}, Triage(Action.RESOLVED, "ana"), as_datetime(at(when)))
+    ledger.triage({pk: None}, Triage(Action.RESOLVED, "oncall"), as_datetime(at(when)))
 
 
 def test_a_start_that_arrives_after_its_success_revives_nothing(t):
@@ -71,6 +71,19 @@ def test_resolving_dismisses_the_runs_that_were_hung_and_no_other(t):
     resolve("overrunning", "15:00")
     t.send("started", "13:00", "spooled", received="15:01")
     assert t.scan("15:02") == ["overrunning"]
+
+
+@pytest.mark.parametrize("passes_between", [[], ["13:03", "13:04"]])
+def test_reopening_takes_back_a_resolve_of_a_hung_run(t, passes_between):
+    t.send("started", "12:00")
+    t.scan("13:01")
+    resolve("overrunning", "13:02")
+    for when in passes_between:
+        t.scan(when)
+    ledger.triage(
+        {Issue.objects.get().pk: 1}, Triage(Action.REOPENED, "x"), as_datetime(at("13:05"))
+    )
+    assert t.scan("13:06") == t.scan("03-05 00:00") == ["overrunning"]
 
 
 def test_a_hung_run_is_shown_as_lost_a_day_past_its_overrun_and_still_counts(t):
@@ -170,6 +183,26 @@ def test_one_partitions_success_hides_no_others_failure(t):
     assert details("failing")["partition"] == "eu"
     t.run("12:05", partition="eu")
     assert t.scan("12:06") == []
+
+
+def test_a_retry_that_names_no_partition_counts_in_its_runs(t):
+    t.send("failed", "12:00", partition="eu", final=False)
+    t.send("failed", "12:01", attempt=2)
+    t.run("12:02")
+    assert t.scan("12:03") == ["failing"]
+    assert details("failing")["partition"] == "eu"
+    t.send("failed", "12:04", "next", partition="eu", final=False)
+    t.send("succeeded", "12:05", "next", attempt=2)
+    assert t.scan("12:06") == []
+
+
+def test_an_ad_hoc_run_that_succeeds_on_a_retry_clears_a_miss(t):
+    t.run("02-28 02:00", schedule="0 2 * * *")
+    t.send("failed", "12:00", scheduled=False, final=False)
+    assert t.scan("12:01") == ["missed"]
+    t.send("succeeded", "12:02", attempt=2)
+    assert t.scan("12:03") == []
+    assert not t.runs()[0].scheduled
 
 
 def test_a_partition_that_is_gone_stops_counting_only_once_another_has_succeeded(t):
