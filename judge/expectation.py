@@ -51,14 +51,14 @@ class Expectation:
         excused: list[Gap] = []
         unverified = None
         while at is not None and outages.as_of - at > (allowance := self.allowance(at)):
-            gap = outages.during(at - self.early_by, at + allowance)
+            gap = outages.during(self.schedule.earliest_start(at, self.early_by), at + allowance)
             if gap is None:
                 return Due(at, allowance, tuple(excused), unverified)
             excused.append(gap)
             following = self.schedule.next_after(at)
             if unverified is None and (following is None or following - at > HOUR):
                 unverified = Unverified(gap, at)
-            last = self._last_due(at, min(gap.end + self.early_by, outages.as_of - allowance))
+            last = self._last_due(at, min(gap.end, outages.as_of - allowance))
             at = last if last > at else following
         if not excused:
             return Due(first, allowance)

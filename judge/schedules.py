@@ -92,14 +92,21 @@ class Schedule:
     def credit(self, start: float, early_by: float) -> float | None:
         """The due time filled by a run that starts at `start`. A period has none."""
         latest, coming = self._gaps.around(start)
-        early = coming - start <= min(early_by, (coming - latest) / 2)
-        return _finite(coming if early else latest)
+        return _finite(coming if coming - start <= _lead(early_by, coming - latest) else latest)
+
+    def earliest_start(self, due: float, early_by: float) -> float:
+        """From when a run's start counts for this due time."""
+        return due - _lead(early_by, self.every or due - self._gaps.around(due - 1)[0])
 
     def words(self) -> str:
         """The schedule in plain English, with its zone."""
         if self.every is not None:
             return schedule_words.period_words(self.every)
         return "; ".join(map(schedule_words.pattern_words, self._gaps.patterns))
+
+
+def _lead(early_by: float, since_previous: float) -> float:
+    return min(early_by, since_previous / 2)
 
 
 def _finite(t: float) -> float | None:

@@ -214,6 +214,16 @@ def test_a_pass_during_an_outage_keeps_an_earlier_miss_and_opens_no_other(t):
     assert not Notice.objects.exists()
 
 
+@pytest.mark.parametrize("columns", [{"every": 10}, {"schedule": "*/10 * * * * *"}])
+def test_a_gap_excuses_no_due_time_more_than_half_a_period_after_it(t, columns):
+    t.run("12:00", took=1, **columns)
+    t.override(missed_after=2)
+    t.down("12:00:03", "12:00:16")
+    assert t.scan("12:00:32") == []
+    assert t.scan("12:00:33") == ["missed"]
+    assert due_at() == "2027-03-01T12:00:30Z"
+
+
 def test_a_restart_moves_no_deadline(t):
     t.run("00:00", every="30h")
     t.down("20:00", "20:00:02")
