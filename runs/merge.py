@@ -33,6 +33,16 @@ _USAGE = """
     ON CONFLICT (attempt_id, unit) DO UPDATE SET amount = excluded.amount
     WHERE excluded.amount > old.amount
 """
+_SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
+# A scheduled run that is retried by hand still filled its due time, so ad hoc only spreads forward.
+_SHARE = f"""
+    UPDATE runs_attempt AS a SET "partition" = (SELECT MAX(b."partition") {_SAME_RUN}),
+        ad_hoc = EXISTS (SELECT 1 {_SAME_RUN} AND b.attempt <= a.attempt AND b.ad_hoc)
+    WHERE a.id IN (SELECT a.id FROM ({{rows}}) v CROSS JOIN runs_attempt a
+        WHERE a.task_id = v.column1 AND a.run_id = v.column2 AND EXISTS (SELECT 1 {_SAME_RUN}
+            AND (b."partition" > a."partition"
+                OR b.attempt < a.attempt AND b.ad_hoc AND NOT a.ad_hoc)))
+"""
 _QUEUE = """
     INSERT INTO runs_queue AS old
         (task_id, reported_at, oldest_pending_seconds, depth, failed_total)
@@ -62,6 +72,17 @@ def merge_events(events: Sequence[Event], tasks: Mapping[TaskKey, Locked]) -> No
         rows = [_row(event, tasks[event.task], names) for event in alike]
         over_rows(_statement(step, stamped, names), rows)
     over_rows(_USAGE, [(*key, amount) for key, amount in used.items()])
+    _share_among_attempts(events, tasks)
+
+
+def _share_among_attempts(events: Sequence[Event], tasks: Mapping[TaskKey, Locked]) -> None:
+    """The partition, and being ad hoc, belong to the run: a retry need not repeat them."""
+    labelled = {t.id for t in tasks.values() if t.marks.has_partitions or t.marks.has_ad_hoc}
+    labelled |= {
+        tasks[e.task].id for e in events if "partition" in e.values or "ad_hoc" in e.values
+    }
+    runs = {(tasks[event.task].id, event.run_id) for event in events} if labelled else set()
+    over_rows(_SHARE, [run for run in runs if run[0] in labelled])
 
 
 def merge_queue_readings(readings: Sequence[QueueReading], tasks: Mapping[TaskKey, Locked]) -> None:
