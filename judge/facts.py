@@ -54,6 +54,8 @@ class Running:
     since: float
     due: float | None = None
     run_id: str = ""
+    renewed: float = 0
+    """When the job last asked for more time."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,7 @@ def is_retired(facts: TaskFacts, limits: Thresholds) -> bool:
 
 def overdue_at(run: Running, limits: Thresholds) -> float:
     """When a run that has not ended begins to overrun."""
-    return min(run.since + limits.overrun_after, _deadline(run, limits))
+    return min(max(run.since, run.renewed) + limits.overrun_after, _deadline(run, limits))
 
 
 def _deadline(run: Running, limits: Thresholds) -> float:

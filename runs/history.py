@@ -179,11 +179,14 @@ def iter_runs(wanted: RunFilter, now: datetime, after: Cursor | None = None) -> 
         after = places[-1]
 
 
-def count_runs(wanted: RunFilter, now: datetime) -> int:
-    """Unlike a page, this costs more the more runs fit."""
+def count_runs(wanted: RunFilter, now: datetime, most: int) -> int:
+    """Stops at `most`, because unlike a page this costs more the more runs it counts."""
     if wanted.outcome in (State.RUNNING, State.LOST):
-        return sum(1 for _ in iter_runs(wanted, now))
-    return sum(lane.count() for lane in _lanes(wanted))
+        return sum(1 for _ in islice(iter_runs(wanted, now), most))
+    count = 0
+    for lane in _lanes(wanted):
+        count += lane.values("id")[: most - count].count()
+    return count
 
 
 def find_run(attempt_id: int, now: datetime) -> Run | None:
@@ -312,10 +315,9 @@ def _attempts_beside(ids: Sequence[int]) -> list[dict[str, Any]]:
         "ON b.task_id = a.task_id AND b.run_id = a.run_id "
         f"WHERE a.id IN ({', '.join(['%s'] * len(ids))}))"
     )
-    columns = ("id", "task", "run_id", "outcome", "failed_at", "ad_hoc", "abandoned", "meta")
-    return list(
-        Attempt.objects.extra(where=[same_run], params=ids).values(*columns, *_COPIED, *_OWNER)
-    )
+    columns = ("id", "task", "run_id", "outcome", "failed_at", "renewed_at", "ad_hoc", "abandoned")
+    attempts = Attempt.objects.extra(where=[same_run], params=ids)
+    return list(attempts.values(*columns, "meta", *_COPIED, *_OWNER))
 
 
 def _run(
@@ -339,7 +341,8 @@ def _attempt(
     row: dict[str, Any], usage: dict[str, float], limits: Thresholds, now: float
 ) -> RunAttempt:
     state = row["outcome"]
-    too_old = now - row["began"] > limits.overrun_after + limits.lost_after
+    since = max(row["began"], row["renewed_at"] or 0)
+    too_old = now - since > limits.overrun_after + limits.lost_after
     if state == State.RUNNING and (too_old or row["abandoned"]):
         state = State.LOST.value
     elif state == State.FAILED and row["failed_at"] != row["finished_at"]:

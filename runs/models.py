@@ -46,6 +46,7 @@ class Attempt(models.Model):
     first_at = models.FloatField(help_text="Its earliest event")
     started_at = models.FloatField(null=True)
     progress_at = models.FloatField(null=True)
+    renewed_at = models.FloatField(null=True, help_text="Its time to run counts anew from here")
     succeeded_at = models.FloatField(null=True)
     failed_at = models.FloatField(null=True)
     skipped_at = models.FloatField(null=True)

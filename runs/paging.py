@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
 
 from judge.times import EARLIEST, LATEST
-from runs.history import Cursor, RunFilter, _lanes, iter_runs
-from runs.models import Attempt, State
+from runs.history import Cursor, RunFilter, count_runs
+from runs.models import Attempt
 
 # Counting costs a look-up for each run, and those are slow once the history outgrows the cache.
 SMALL_HISTORY = 10_000
@@ -20,17 +19,8 @@ def history_is_large() -> bool:
 def count_runs_cheaply(wanted: RunFilter, now: datetime, past: int) -> tuple[int, bool]:
     """How many fit, and whether that is exact. If not, it is a lower bound that exceeds `past`."""
     most = max(COUNTED if history_is_large() else SMALL_HISTORY, past + 1)
-    count = _count_up_to(wanted, now, most + 1)
+    count = count_runs(wanted, now, most + 1)
     return min(count, most), count <= most
-
-
-def _count_up_to(wanted: RunFilter, now: datetime, most: int) -> int:
-    if wanted.outcome in (State.RUNNING, State.LOST):
-        return sum(1 for _ in islice(iter_runs(wanted, now), most))
-    count = 0
-    for lane in _lanes(wanted):
-        count += lane.values("id")[: most - count].count()
-    return count
 
 
 def cursor_text(cursor: Cursor) -> str:

@@ -62,6 +62,7 @@ class Migration(migrations.Migration):
                 ('first_at', models.FloatField(help_text='Its earliest event')),
                 ('started_at', models.FloatField(null=True)),
                 ('progress_at', models.FloatField(null=True)),
+                ('renewed_at', models.FloatField(help_text='Its time to run counts anew from here', null=True)),
                 ('succeeded_at', models.FloatField(null=True)),
                 ('failed_at', models.FloatField(null=True)),
                 ('skipped_at', models.FloatField(null=True)),

@@ -44,8 +44,8 @@ def parse_check_in(given: Object, service: str, now: float) -> Event:
     faults = list(config.faults)
     values: dict[str, Any] = {}
     if step is Step.STARTED:
-        # Sent again, it is a sign of life.
-        values["progress_at"] = now
+        # Sent again, it is a sign of life, and extends the run's time.
+        values["progress_at"] = values["renewed_at"] = now
     else:
         try:
             # Not a start event: a job that only reports its end must keep its longer allowance.

@@ -42,7 +42,8 @@ def t(db):
 def test_runs_are_filtered_and_listed_newest_first(t, wanted, run_ids):
     assert [run.run_id for run in t.runs(**wanted)] == run_ids
     assert [run.run_id for run in iter_runs(RunFilter(**wanted), NOW)] == run_ids
-    assert count_runs(RunFilter(**wanted), NOW) == len(run_ids)
+    assert count_runs(RunFilter(**wanted), NOW, 100) == len(run_ids)
+    assert count_runs(RunFilter(**wanted), NOW, 1) == min(1, len(run_ids))
 
 
 def test_pages_neither_repeat_nor_skip_runs_that_began_together(t):

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from catalog.models import SetBy, Task
 from judge.schedules import ScheduleError, parse_schedule
+from judge.times import as_datetime
 from runs.events import Refusal
+from runs.history import RunFilter, list_runs
 from runs.ingest import Submission, store
 from runs.models import Attempt
 from runs.sentry.check_ins import parse_check_in, parse_envelope
@@ -75,6 +77,15 @@ def test_a_repeated_start_is_progress(t):
     t.override(stalled_after=600)
     assert (t.scan("02:18"), t.scan("02:20")) == ([], ["stalled"])
     assert Attempt.objects.get().started_at == at("02:00")
+
+
+def test_a_repeated_start_extends_the_time_to_run(t):
+    send("in_progress", "02:00", monitor_config={"max_runtime": 10})
+    send("in_progress", "02:09")
+    assert (t.scan("02:19"), t.scan("02:19:01")) == ([], ["overrunning"])
+    send("in_progress", "03-03 02:00")
+    assert t.scan("03-03 02:01") == []
+    assert list_runs(RunFilter(), as_datetime(at("03-03 02:01")))[0].state == "running"
 
 
 @pytest.mark.parametrize("no_id", ["0" * 32, "00000000-0000-0000-0000-000000000000", None])
