@@ -63,12 +63,12 @@ def test_the_admin_opens_to_the_admin_role_and_closes_when_it_is_taken_away():
 
 
 def test_an_admin_adds_a_user_with_a_role():
-    form = {"username": "sam", "password1": PASSWORD, "password2": PASSWORD}
+    form = {"username": "standby", "password1": PASSWORD, "password2": PASSWORD}
     form["groups"] = Group.objects.get(name="admin").pk
     client = signed_in(user_in("admin"))
     assert client.post("/admin/auth/user/add/", form, follow=True).status_code == 200
-    assert User.objects.get(username="sam").is_staff
-    assert sign_in("sam") == 302
+    assert User.objects.get(username="standby").is_staff
+    assert sign_in("standby") == 302
 
 
 def test_a_token_is_printed_once_stored_hashed_and_can_be_revoked():
@@ -116,15 +116,15 @@ def test_the_admin_shows_a_new_token_once_and_revokes_it():
 
 @pytest.mark.parametrize("path", ["/accounts/login/", "/admin/login/"])
 def test_failures_lock_one_user_at_one_address_for_a_while(path):
-    user_in("admin", "dana"), user_in("admin", "sam")
-    assert [sign_in("dana", "wrong", path=path) for _ in range(5)] == [200] * 4 + [429]
-    assert sign_in("dana", path=path) == 429
-    assert sign_in("sam", path=path) == 302, "behind a proxy, everyone has this address"
-    assert sign_in("dana", address="127.0.0.2", path=path) == 302
+    user_in("admin", "oncall"), user_in("admin", "standby")
+    assert [sign_in("oncall", "wrong", path=path) for _ in range(5)] == [200] * 4 + [429]
+    assert sign_in("oncall", path=path) == 429
+    assert sign_in("standby", path=path) == 302, "behind a proxy, everyone has this address"
+    assert sign_in("oncall", address="127.0.0.2", path=path) == 302
     with time_machine.travel(timezone.now() + timedelta(minutes=10)):
-        assert sign_in("dana", path=path) == 429
+        assert sign_in("oncall", path=path) == 429
     with time_machine.travel(timezone.now() + timedelta(minutes=16)):
-        assert sign_in("dana", path=path) == 302
+        assert sign_in("oncall", path=path) == 302
 
 
 def test_changing_address_buys_only_so_many_guesses():

@@ -71,7 +71,7 @@ def test_triage_needs_no_body_and_is_recorded_under_the_tokens_user(api):
     ]
     for verb, body, status in steps:
         answer = api.post(f"{path}/{verb}", body).json()
-        assert (answer["status"], answer["history"][-1]["by"]) == (status, "dana")
+        assert (answer["status"], answer["history"][-1]["by"]) == (status, "oncall")
     assert answer["snoozed_until"] == "2100-01-01T00:00:00Z"
     assert [entry["note"] for entry in answer["history"][2::4]] == [
         "too soon",
@@ -242,7 +242,7 @@ def test_a_deploy_opens_and_ends_a_maintenance_window(api):
     answer = api.post("/api/v1/maintenance", {"service": "shop", "for": "15m"})
     assert answer.status_code == 201
     window = Window.model_validate(answer.json())
-    assert (window.end - window.start, window.opened_by) == (timedelta(minutes=15), "dana")
+    assert (window.end - window.start, window.opened_by) == (timedelta(minutes=15), "oncall")
     assert window.open_until == window.end
     assert api.get("/api/v1/maintenance").json() == {"items": [answer.json()], "count": 1}
     assert api.post("/api/v1/maintenance/end", {"service": "shop"}).json() == {"ended": 1}

@@ -56,15 +56,17 @@ def test_a_name_cannot_act_on_the_terminal():
 
 def test_triage_is_recorded_with_who_and_why():
     pk = open_issue().pk
-    assert "is now resolved by Kim" in run("issue", "resolve", pk, "--by", "Kim", "--note", "fixed")
+    assert "is now resolved by Night shift" in run(
+        "issue", "resolve", pk, "--by", "Night shift", "--note", "fixed"
+    )
     assert "was already resolved" in run("issue", "resolve", pk)
-    run("issue", "comment", pk, "--by", "Kim", "--note", "for good")
-    run("issue", "reopen", pk, "--by", "Kim")
+    run("issue", "comment", pk, "--by", "Night shift", "--note", "for good")
+    run("issue", "reopen", pk, "--by", "Night shift")
     shown = json.loads(run("issue", "show", pk, "--json"))
     assert [(e["action"], e["by"], e["note"]) for e in shown["history"][1:]] == [
-        ("resolved", "Kim", "fixed"),
-        ("commented", "Kim", "for good"),
-        ("reopened", "Kim", ""),
+        ("resolved", "Night shift", "fixed"),
+        ("commented", "Night shift", "for good"),
+        ("reopened", "Night shift", ""),
     ]
 
 
