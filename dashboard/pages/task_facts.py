@@ -66,7 +66,10 @@ def _next_due(task: Task, schedule: Schedule | None, now: float) -> float | None
     if schedule is None:
         due = task.last_due + task.interval if task.last_due and task.interval else 0
         return due if due > now else None
+    # Nothing is due before the schedule counts, which an import can put off.
+    declared = task.schedule_changed or 0
     if schedule.every is None:
-        return schedule.next_after(now)
-    last = task.last_start or task.schedule_changed
+        return schedule.next_after(max(now, declared))
+    counts = task.last_start and task.last_start + schedule.every > declared
+    last = task.last_start if counts else declared
     return schedule.next_after(last) if last else None

@@ -26,6 +26,21 @@ def hourly(**columns):
     return TaskFactory(**{"schedule": "0 * * * *", "schedule_changed": NOON - 99 * HOUR} | columns)
 
 
+@pytest.mark.parametrize(
+    ("columns", "hours"),
+    [
+        ({}, 1),
+        ({"schedule_changed": NOON + 24.5 * HOUR}, 25),
+        ({"schedule": "", "every": HOUR, "last_start": NOON}, 1),
+        ({"schedule": "", "every": HOUR, "last_start": 1, "schedule_changed": NOON}, 1),
+    ],
+)
+def test_the_next_run_is_none_from_before_the_schedule_counts(admin, columns, hours):
+    hourly(**columns)
+    [(facts, _)] = admin.get("/tasks/").context["rows"]
+    assert facts.next_due == NOON + hours * HOUR
+
+
 def test_the_least_healthy_come_first_across_pages(admin):
     for n in range(30):
         TaskFactory(name=f"{n:02}", health=Health.PROBLEM if n % 3 == 2 else Health.OK)
