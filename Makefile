@@ -34,6 +34,7 @@ lint: setup-dev
 
 bench: setup-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(if $(PEER),$(BIN)/python -m benchmarks.peer $(PEER))
 
 # Re-pins the versions. Needs uv.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -1,7 +1,6 @@
 """Sentry check-ins, by envelope and by plain URL, beside single events of Truant's own."""
 
 import json
-import statistics
 import tempfile
 import uuid
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import brotli
 
 from benchmarks.fleet import seed
-from benchmarks.ingest import EVENTS, ROUNDS, TASKS, load
+from benchmarks.ingest import EVENTS, ROUNDS, TASKS, check_stored, load, median_rate
 from benchmarks.report import Row
 from tests.support.instance import Instance
 
@@ -74,15 +73,11 @@ def run() -> list[Row]:
                 for path, text in scripts.items():
                     script.write_text(text)
                     rounds.append(load(truant.url + path, script))
-            stored = truant.python(
-                "from runs.models import Attempt; print(Attempt.objects.count())"
-            )
-            assert int(stored) >= sum(count for count, _ in rounds), "an answered run is missing"
+            check_stored(truant, rounds)
         finally:
             truant.close()
     native, envelopes, plain = (
-        statistics.median(rate for _, rate in rounds[side :: len(scripts)])
-        for side in range(len(scripts))
+        median_rate(rounds[side :: len(scripts)]) for side in range(len(scripts))
     )
     return [
         Row(work, rate, "Single events", native, "/s", at_least=0.5)

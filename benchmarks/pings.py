@@ -1,20 +1,19 @@
 """Healthchecks pings, by UUID and by slug, beside native single events to the same server."""
 
-import statistics
 import tempfile
 from pathlib import Path
 
 from benchmarks.fleet import seed
-from benchmarks.ingest import EVENTS, ROUNDS, TASKS, load
+from benchmarks.ingest import EVENTS, ROUNDS, TASKS, check_stored, load, median_rate
 from benchmarks.report import Row
 from tests.support.instance import Instance
 
-_UUID = "00000000-0000-4000-8000-%012d"
-_NAME_THEM = f"""
+UUID = "00000000-0000-4000-8000-%012d"
+NAME_THEM = f"""
 from catalog.models import Task
 tasks = list(Task.objects.order_by("id"))
 for n, task in enumerate(tasks):
-    task.slug, task.uuid = f"slug-{{n}}", {_UUID!r} % n
+    task.slug, task.uuid = f"slug-{{n}}", {UUID!r} % n
 Task.objects.bulk_update(tasks, ["slug", "uuid"])
 """
 _PINGS = """
@@ -32,24 +31,18 @@ def run() -> list[Row]:
         try:
             key = truant.run("key", "create", "service-0").stdout.strip()
             seed(truant, TASKS, 0, services=1)
-            truant.python(_NAME_THEM)
+            truant.python(NAME_THEM)
             truant.serve()
-            texts = (EVENTS % TASKS, _PINGS % (_UUID, TASKS), _PINGS % (f"{key}/slug-%d", TASKS))
+            texts = (EVENTS % TASKS, _PINGS % (UUID, TASKS), _PINGS % (f"{key}/slug-%d", TASKS))
             scripts = [Path(name) / f"{n}.lua" for n in range(len(texts))]
             for script, text in zip(scripts, texts, strict=True):
                 script.write_text(text)
             url = f"{truant.url}/events/{key}"
             rounds = [[load(url, script) for script in scripts] for _ in range(ROUNDS)]
-            stored = truant.python(
-                "from runs.models import Attempt; print(Attempt.objects.count())"
-            )
-            answered = sum(count for loads in rounds for count, _ in loads)
-            assert int(stored) >= answered, "an answered ping is missing"
+            check_stored(truant, (one for loads in rounds for one in loads))
         finally:
             truant.close()
-    native, *rates = (
-        statistics.median(rate for _, rate in side) for side in zip(*rounds, strict=True)
-    )
+    native, *rates = map(median_rate, zip(*rounds, strict=True))
     return [
         Row(f"Pings by {kind}", rate, "Native single events", native, "/s", at_least=0.5)
         for kind, rate in zip(("UUID", "slug"), rates, strict=True)

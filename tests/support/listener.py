@@ -24,6 +24,7 @@ class Listener:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)  # The default backlog of 5 stalls concurrent senders.
         self._server.handle_error = lambda *args: None  # Clients that gave up waiting.
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
