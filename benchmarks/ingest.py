@@ -44,7 +44,7 @@ def load(url: str, script: Path, seconds: int = SECONDS) -> Load:
     answered, rate = re.findall(r"(\d+) requests in.*Requests/sec:\s+([\d.]+)", output, re.S)[0]
     p99, slowest = (
         float(number) * {"us": 0.001, "ms": 1, "s": 1000}[unit]
-        for before in (r"99%\s+", r"Latency\s+\S+\s+\S+\s+")
+        for before in (r" 99% +", r"Latency +\S+ +\S+ +")
         for number, unit in re.findall(before + r"([\d.]+)(us|ms|s)\b", output)
     )
     return Load(int(answered), float(rate), p99, slowest)
