@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from judge.facts import NO_STREAK, Streak
 from scanner.gauges.memory import Count, Tally
-from scanner.gauges.series import DUE, FAILED, LISTED, RUNNING, STARTED, TICK, Trace
+from scanner.gauges.series import DUE, FAILED, LISTED, RUNNING, STALENESS, STARTED, TICK, Trace
 
 # The series of one push can differ this much in their timestamps.
 _SAME_SCRAPE = 0.05
@@ -89,27 +89,24 @@ def streak_of(count: Count) -> Streak:
     return Streak(most, count.after or None, min(tally.first for tally in tallies), latest)
 
 
-def real_due_times(traces: list[Trace]) -> list[float]:
-    """The published due times, less those that a change of schedule put in the past."""
+def real_due_times(traces: list[Trace], known: Iterable[float] = ()) -> list[float]:
+    """The published due times and `known`, less those that a change of schedule put in the past."""
     listings = {trace.host: trace.samples for trace in traces if trace.name == LISTED}
-    published = {
-        (tick, due)
-        for name, host, samples in traces
-        if name == DUE
-        for at, due in samples
-        if (tick := _value(listings.get(host), at))
-    }
-    seen: set[float] = set()
-    real = []
-    # Within one tick the later due time goes first: a scrape can fall between two writes.
-    tick_before = due_before = 0.0
-    for tick, due in sorted(published, key=lambda pair: (pair[0], -pair[1])):
-        if due not in seen and not due_before < due < tick_before:
-            real.append(due)
-        seen.add(due)
-        if tick > tick_before:
-            tick_before, due_before = tick, due
-    return sorted(real)
+    first_ticks: dict[float, float] = {}
+    published: dict[float, float] = {}
+    for name, host, samples in traces:
+        for at, due in samples if name == DUE else ():
+            if tick := _value(listings.get(host), at):
+                first_ticks[due] = min(tick, first_ticks.get(due, tick))
+                # The later due time stands for the tick: a scrape can fall between two writes.
+                published[tick] = max(due, published.get(tick, due))
+    ticks = sorted(published)
+
+    def moved(due: float) -> bool:
+        between = ticks[bisect_right(ticks, due) : bisect_left(ticks, first_ticks.get(due, 0))]
+        return any(published[tick] < due for tick in between)
+
+    return sorted(due for due in {*first_ticks, *known} if not moved(due))
 
 
 def run_has_ended(since: float, traces: list[Trace]) -> bool:
@@ -120,10 +117,19 @@ def run_has_ended(since: float, traces: list[Trace]) -> bool:
     return not last_values or any(value != since for value in last_values)
 
 
-def back_since(ticks: Iterable[float], stopped_after: float) -> float | None:
-    """The first tick after the latest stop."""
-    pairs = pairwise(sorted(set(ticks)))
-    return max((after for before, after in pairs if after - before > stopped_after), default=None)
+def back_since(traces: list[Trace], known: Iterable[float], stopped_after: float) -> float | None:
+    """The first tick after the latest stop, among those in `traces` and the `known` ones."""
+    samples = [sample for trace in traces for sample in trace.samples]
+    seen_stopped = {tick for at, tick in samples if at - tick > stopped_after}
+    # Rare scrapes miss most ticks, so a gap of about their own length proves no stop.
+    spacings = (b - a for trace in traces for (a, _), (b, _) in pairwise(trace.samples) if b > a)
+    longest = max(stopped_after, 2 * min(min(spacings, default=0), STALENESS))
+    stops = (
+        after
+        for before, after in pairwise(sorted({*known, *(tick for _, tick in samples)}))
+        if after - before > (stopped_after if before in seen_stopped else longest)
+    )
+    return max(stops, default=None)
 
 
 def time_watched(moments: Iterable[float], silent_after: float) -> float:

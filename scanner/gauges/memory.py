@@ -49,3 +49,5 @@ class ServiceMemory(msgspec.Struct, omit_defaults=True):
     tick: float | None = None
     back_since: float | None = None
     silent_for: float = 0
+    absent: bool = False
+    """Its stores answered, and showed none of its series."""

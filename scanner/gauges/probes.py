@@ -13,6 +13,9 @@ from scanner.promql import LONGEST_MATCHERS, one_of
 MOST_RETURNED = 1_000_000
 MOST_SCANNED = 20_000_000
 
+Reads = dict[GaugeStore, int]
+"""How many more queries each store may be asked."""
+
 
 @dataclass
 class _Batch:
@@ -42,16 +45,16 @@ class Prober:
         return ((key, found[key]) for key in suspects if not unread[key])
 
     def traces(
-        self, names: Sequence[str], suspects: Mapping[TaskKey, float], reads: int | None = None
+        self, names: Sequence[str], suspects: Mapping[TaskKey, float], reads: Reads | None = None
     ) -> Iterator[tuple[TaskKey, list[Trace]]]:
-        """Suspects are read in the order given. `reads` caps the queries to each store.
+        """Suspects are read in the order given. Each query uses up one of `reads`, if given.
 
         A task's traces include its service's ticks, if those are among `names`.
         """
         found: Traces = defaultdict(list)
         unread = {key: len(self._showing(key)) for key in suspects}
         for store, batch in self._batches(suspects, MOST_RETURNED / len(names), reads):
-            answer = self._as_of_snapshot(store, store.traces(names, batch.tasks, batch.since))
+            answer = store.traces(names, batch.tasks, batch.since)
             for key in batch.tasks:
                 ticks = ticks_of(key.service_key)
                 found[key] += answer.get(key, []) + answer.get(ticks, []) * (key != ticks)
@@ -63,22 +66,17 @@ class Prober:
         service = key.service_key
         return [store for store, seen in self._snapshots.items() if service in seen.services]
 
-    def _as_of_snapshot(self, store: GaugeStore, traces: Traces) -> Traces:
-        """Later samples could show a failure without the success that followed it."""
-        for key, series in traces.items():
-            end = self._snapshots[store].services[key.service_key].sample + 0.05
-            for trace in series:
-                while trace.samples and trace.samples[-1][0] > end:
-                    trace.samples.pop()
-        return traces
-
     def _batches(
-        self, suspects: Mapping[TaskKey, float], budget: float, reads: int | None = None
+        self, suspects: Mapping[TaskKey, float], budget: float, reads: Reads | None = None
     ) -> Iterator[tuple[GaugeStore, _Batch]]:
         for store, snapshot in self._snapshots.items():
             here = {k: since for k, since in suspects.items() if k.service_key in snapshot.services}
             deadline = time.monotonic() + store.connection.timeout
-            for batch in self._plan(store, here, budget)[:reads] if here else ():
+            for batch in self._plan(store, here, budget) if here else ():
+                if reads is not None:
+                    if not reads[store]:
+                        break
+                    reads[store] -= 1
                 yield store, batch
                 if time.monotonic() > deadline:
                     break

@@ -100,7 +100,8 @@ class PrometheusGauges(ServiceStore):
         }
         found: dict[ServiceKey, dict[str, float]] = defaultdict(dict)
         rows = self.query(" or ".join(tagged(part, tag) for tag, part in parts.items()))
-        if services - {self.service_of(r.metric) for r in rows if r.metric["truant"] == "sample"}:
+        ticking = {self.service_of(r.metric) for r in rows if r.metric["truant"] == "sample"}
+        if services - ticking:
             others = " or ".join(f"timestamp({self.select([n])})" for n in (LISTED, STARTED))
             rows += self.query(tagged(f"max {by} ({others})", "sample"))
         for row in rows:
@@ -109,7 +110,7 @@ class PrometheusGauges(ServiceStore):
         return {
             key: Pulse(
                 sample=found[key].get("sample", self.now),
-                tick=found[key].get("tick") or None,
+                tick=(found[key].get("tick") or None) if key in ticking else None,
                 rate=found[key].get("count", window / 15) / window,
             )
             for key in services

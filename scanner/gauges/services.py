@@ -38,7 +38,8 @@ class ServiceView:
     def facts(self, now: float) -> ServiceFacts:
         # The host that ticks may be one that cannot be seen.
         tick_known = self.tick is not None and not (self.out_of_sight and self.stopped)
-        heard = self.present and now - self.as_of < self.limits.silent_after
+        quiet_for = now - self.as_of if self.out_of_sight else self.memory.silent_for
+        heard = self.present and quiet_for < self.limits.silent_after
         silent_for = UNSEEN if self.out_of_sight else self.memory.silent_for or UNSEEN
         return ServiceFacts(
             as_of=self.as_of,
@@ -104,13 +105,23 @@ def _take_pulses(
         awaited = {connection.pk for connection in missing}
         kept = {pk: at for pk, at in memory.samples.items() if at > recent or pk in awaited}
         memory.samples = kept | {pk: pulse.sample for pk, pulse in pulses.items()}
-    if view.as_of > newest:
+    _follow_silence(view, newest, [up[pk].answered for pk in memory.samples if pk in up], now)
+
+
+def _follow_silence(
+    view: ServiceView, newest: float, answered: list[float | None], now: float
+) -> None:
+    """`answered` tells when each of the service's stores last did, if that was the pass before."""
+    memory, allowed = view.memory, view.limits.silent_after
+    if view.as_of > newest or (view.present and memory.absent):
         memory.silent_for = 0
-    elif not view.out_of_sight and memory.silent_for < view.limits.silent_after:
-        answered = [up[pk].answered for pk in memory.samples if pk in up]
-        if answered and None not in answered:
-            since = min(now, max(newest, *filter(None, answered)))
-            memory.silent_for += time_watched([since, now], view.limits.silent_after)
+    elif not view.out_of_sight and memory.silent_for < allowed and answered and all(answered):
+        since = min(now, max(newest, *filter(None, answered)))
+        memory.silent_for += time_watched([since, now], allowed)
+        if view.present:
+            # While its series are still shown, only the store's later samples can prove a silence.
+            memory.silent_for = min(memory.silent_for, allowed - 0.001)
+    memory.absent = not view.present and (memory.absent or not view.out_of_sight)
 
 
 def _confirm_silences(store: Witness, views: Mapping[ServiceKey, ServiceView], now: float) -> None:
@@ -150,13 +161,13 @@ def find_comebacks(views: Mapping[ServiceKey, ServiceView], prober: Prober, scop
         return
     allowances = [scope.policy.defaults.missed_after]
     allowances += [rule.thresholds.get("missed_after") or 0 for rule in scope.policy.overrides]
+    longest = max(allowances) + STALENESS
     reach = {
-        ticks_of(key): view.as_of - max(allowances) - view.limits.scheduler_stopped_after
+        ticks_of(key): view.as_of - longest - view.limits.scheduler_stopped_after
         for key, view in jumped.items()
     }
     for key, traces in prober.traces([TICK], reach):
         view = jumped[key.service_key]
-        ticks = {value for trace in traces for _, value in trace.samples}
-        ticks.update(filter(None, [view.tick_before, view.tick]))
-        stop_ended = back_since(ticks, view.limits.scheduler_stopped_after)
+        known = filter(None, [view.tick_before, view.tick])
+        stop_ended = back_since(traces, known, view.limits.scheduler_stopped_after)
         view.memory.back_since = stop_ended or view.memory.back_since

@@ -21,6 +21,7 @@ from scanner.gauges.series import (
     SKIPPED,
     STALENESS,
     STARTED,
+    SUCCEEDED,
     TICK,
     Gauges,
     GaugeStore,
@@ -164,29 +165,27 @@ class _Look:
             if run_has_ended(tasks[key].running_before, traces):
                 tasks[key].end_run()
 
-        self._count(tasks, FAILURES, lambda memory: memory.failures)
+        self._count({key: view.memory.failures for key, view in tasks.items()}, FAILURES)
         skippable = {k: v for k, v in tasks.items() if "skip_threshold" in v.policy.explicit}
-        for view in skippable.values():
-            view.follow_skips()
-        self._count(skippable, [SKIPPED], lambda memory: memory.skips)
+        self._count({key: view.follow_skips() for key, view in skippable.items()}, [SKIPPED])
 
-    def _count(
-        self,
-        tasks: Mapping[TaskKey, TaskView],
-        names: Iterable[str],
-        count_of: Callable[[TaskMemory], Count | None],
-    ) -> None:
-        counts, order = {}, []
-        for key, view in tasks.items():
-            if (count := count_of(view.memory)) and count.unread_since is not None:
+    def _count(self, counts: Mapping[TaskKey, Count], counters: Iterable[str]) -> None:
+        names = [*counters, TICK, STARTED, RUNNING, SUCCEEDED]
+        reads = dict.fromkeys(self._snapshots, self._scope.policy.defaults.max_failure_probes)
+        # The second round is for those whose first read showed that more history is needed.
+        for _ in range(2):
+            counts = {key: count for key, count in counts.items() if count.unread_since is not None}
+            order = []
+            for key, count in counts.items():
                 count.waiting_since = count.waiting_since or self._scope.now
-                counts[key] = count
                 # Those that the last pass left over go first.
-                order.append((count.waiting_since, -view.counters_since(count), key))
-        suspects = {key: -since for _, since, key in sorted(order)}
-        reads = self._scope.policy.defaults.max_failure_probes
-        for key, traces in self._prober.traces([*names, TICK, STARTED, RUNNING], suspects, reads):
-            self._guarded(key, tasks[key].settle_count, counts[key], traces)
+                order.append((count.waiting_since, -self._tasks[key].counters_since(count), key))
+            suspects = {key: -since for _, since, key in sorted(order)}
+            read = {}
+            for key, traces in self._prober.traces(names, suspects, reads):
+                read[key] = counts[key]
+                self._guarded(key, self._tasks[key].settle_count, counts[key], traces)
+            counts = read
 
     def _guarded(self, key: TaskKey, settle: Callable[..., None], *evidence: object) -> None:
         try:

@@ -36,6 +36,8 @@ class TaskView:
     running_before: float
     end_in_doubt: bool = False
     """An overrun that is no longer shown may only have dropped out with its host."""
+    new_failures: float = 0
+    """How much the failure counters have grown since the last pass."""
 
     @property
     def listed(self) -> bool:
@@ -96,9 +98,11 @@ class TaskView:
             and (memory.last_start > self.start_before or self.running_before)
             and (self.seen_until is None or self._skip_total() == memory.skip_total)
         )
+        if self.seen_until is not None and total > memory.failures.total:
+            self.new_failures = total - memory.failures.total
         self._follow(memory.failures, memory.last_success, total, bool(unexplained))
 
-    def follow_skips(self) -> None:
+    def follow_skips(self) -> Count:
         """Comes after the failures are counted, because a failed run ends a streak of skips."""
         memory = self.memory
         skips = memory.skips = memory.skips or Count(unread_since=0 if self._skip_total() else None)
@@ -106,12 +110,10 @@ class TaskView:
         last_run = max(skips.after, memory.last_success, memory.running_since, failed)
         unexplained = memory.last_start > max(last_run, self.start_before)
         self._follow(skips, last_run, self._skip_total(), unexplained and bool(skips.total))
+        return skips
 
     def _follow(self, count: Count, after: float, total: float, unexplained: bool) -> None:
-        if after > count.after:
-            if count.hosts and any(tally.latest > after for tally in count.hosts.values()):
-                count.unread_since = after
-            count.after, count.hosts = after, {}
+        _end_streak(count, after)
         if total != count.total or unexplained:
             count.total = total
             since = self._changed_since()
@@ -151,16 +153,34 @@ class TaskView:
     def settle_due_times(self, traces: list[Trace]) -> None:
         memory = self.memory
         settled = max(memory.last_start, memory.void_due)
-        published = evidence.real_due_times(traces) if traces else [self.gauges[DUE]]
-        memory.due = next((due for due in published if due > settled), None)
+        shown = self.gauges[DUE]
+        # A due time later than the one now shown was withdrawn by a change of schedule.
+        owed = (due for due in evidence.real_due_times(traces, [shown]) if settled < due <= shown)
+        memory.due = next(owed, None)
         memory.unfilled_since = None
         if memory.due is None:
-            memory.void_due = self.gauges[DUE]
+            memory.void_due = shown
 
     def settle_count(self, count: Count, traces: list[Trace]) -> None:
-        names = FAILURES if count is self.memory.failures else (SKIPPED,)
-        evidence.add_to_count(count, evidence.increases(names, traces))
-        count.unread_since = count.waiting_since = None
+        """Leaves the count unread if it turns out to need more history than this."""
+        failures = count is self.memory.failures
+        found = evidence.increases(FAILURES if failures else (SKIPPED,), traces)
+        read_since = self.counters_since(count)
+        # A scrape may have come in since the snapshot, with a failure and the success after it.
+        for trace in traces:
+            if trace.name == SUCCEEDED and trace.samples:
+                self.remember_runs({SUCCEEDED: trace.samples[-1][1]})
+        _end_streak(count, self.memory.last_success)
+        if failures and self._hides_failures(found):
+            count.unread_since = 0
+        if self.counters_since(count) >= read_since:
+            evidence.add_to_count(count, found)
+            count.unread_since = count.waiting_since = None
+
+    def _hides_failures(self, found: list[evidence.Increase]) -> bool:
+        """Counters grow by more than recent samples show when a host returns or data comes late."""
+        shown = sum(step.amount for step in found if step.at > (self.seen_until or 0))
+        return shown < self.new_failures and self.memory.last_start > self.memory.last_success
 
     def facts(self) -> TaskFacts:
         memory, service, gauges = self.memory, self.service, self.gauges
@@ -226,6 +246,13 @@ _BAD_GAUGE = "a gauge is absent or is not a sensible number"
 _LEFT_OVER = "reading history takes more than one pass"
 
 
+def _end_streak(count: Count, at: float) -> None:
+    if at > count.after:
+        if any(tally.latest > at for tally in count.hosts.values()):
+            count.unread_since = at
+        count.after, count.hosts = at, {}
+
+
 def _streak(count: Count | None) -> Streak | Unseen:
     if count is None:
         return NO_STREAK
@@ -251,5 +278,7 @@ def facts_of_absent(memory: TaskMemory, service: ServiceView, policy: TaskPolicy
                 skips=UNSEEN if memory.skips and memory.skips.hosts else NO_STREAK,
                 unseen_because="the series are gone",
             )
+    if not (memory.last_start or memory.last_success or memory.running_since):
+        return TaskFacts(service.as_of)  # It was never judged, so nothing is lost from sight.
     silent = "the series are gone" if service.present else "the service is silent"
     return nothing_seen(service.as_of, service.out_of_sight or silent)

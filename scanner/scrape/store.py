@@ -70,8 +70,9 @@ class ScrapedGauges:
                 rows[text] = Row(row.labels, now)  # So that its labels need not be read again.
         self._record(shown)
         services = {ServiceKey(*pair) for pair in {key[:2] for key in tasks}}
+        ticks = {s: self._tick(s, window) for s in services if TICK in tasks.get(ticks_of(s), ())}
         return Snapshot(
-            {service: Pulse(now, self._tick(service, window)) for service in services},
+            {service: Pulse(now, ticks.get(service)) for service in services},
             {key: gauges for key, gauges in tasks.items() if key.name and gauges.keys() - {FAILED}},
         )
 
