@@ -10,7 +10,7 @@ from notifications import outbox
 from notifications.deliveries import new_delivery
 from notifications.models import Channel, Delivery, HeardFault, State
 from notifications.status import STUCK_AFTER
-from notifications.wording import notice_message
+from notifications.wording import LISTED, notice_message
 from store.leases import Holder
 
 _CHANNEL = "channel:"
@@ -61,6 +61,20 @@ def note_attempt(delivery: Delivery, now: datetime) -> None:
             f"“{delivery.title}”. {delivery.error}"
         )
         _write(_topic(channel), Severity.CRITICAL, f"Channel {channel} keeps failing", text, now)
+
+
+def hand_over_unsent(channel: Channel, now: datetime) -> int:
+    """Before a channel is removed, tell the others what it never got. Returns how many messages."""
+    waiting = channel.deliveries.filter(state=State.PENDING).order_by("id")
+    # An email that waits for several addresses is one message.
+    titles = list(dict(waiting.values_list("uid", "title")).values())
+    if titles:
+        earlier = f", and {len(titles) - LISTED:,} earlier" if len(titles) > LISTED else ""
+        named = ", ".join(f"“{title}”" for title in titles[-LISTED:])
+        title = f"Channel {channel} was removed with messages unsent"
+        text = f"It never got {named}{earlier}."
+        _write(f"unsent:{channel.pk}", Severity.CRITICAL, title, text, now)
+    return len(titles)
 
 
 def _end_faults_of_removed_channels(holder: Holder, now: datetime) -> None:

@@ -14,6 +14,7 @@ from judge.schedules import ScheduleError, parse_zone
 from judge.thresholds import THRESHOLDS
 from judge.times import parse_time
 from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
+from notifications.notices import hand_over_unsent
 from provisioning.config.cost_centers import COST_CENTERS
 from provisioning.config.keys import TEXTS, model_keys, suggestion, threshold_keys
 from provisioning.config.section import Change, ConfigError, Entry, Identity, Section, Values
@@ -82,7 +83,12 @@ class Channels(Section):
                     f'{self.heading}: "{channel}" cannot be pruned while the rule "{rule}", '
                     "which no file created, sends to it. Change that rule first."
                 )
-        return super().prune(rows, now)
+        unsent = [hand_over_unsent(channel, now) for channel in rows]
+        changes = super().prune(rows, now)
+        for change, count in zip(changes, unsent, strict=True):
+            if count:
+                change.details.append(f"{count:,} unsent, which a notice names to the others")
+        return changes
 
 
 class Rules(Section):

@@ -7,6 +7,7 @@ import time_machine
 from django.core.management import CommandError, call_command
 
 from catalog.models import Defaults, Health, Override, Service, SetBy, Task
+from issues.models import Notice
 from issues.retirement import retire_services
 from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
 from scanner.models import Connection
@@ -232,6 +233,18 @@ def test_a_channel_that_a_rule_needs_is_not_pruned(apply):
     with pytest.raises(CommandError, match='the rule "mine"'):
         apply("", "--prune")
     assert Rule.objects.get(name="pages").channels.get().name == "ops"
+
+
+def test_what_a_pruned_channel_never_got_is_named_in_a_notice(apply):
+    apply(WHOLE)
+    channel = Channel.objects.get()
+    for title, state in (("Failing: mail", "pending"), ("Missed: sync", "sent")):
+        moments = dict.fromkeys(("created_at", "queued_at", "next_attempt_at"), NOON)
+        channel.deliveries.create(title=title, state=state, message={}, **moments)
+    apply("", "--prune", "--dry-run")
+    assert not Notice.objects.exists()
+    apply("", "--prune")
+    assert Notice.objects.get().text == "It never got “Failing: mail”."
 
 
 def test_a_renamed_task_is_retired_with_its_history_and_hands_on_its_ping_urls(apply):
