@@ -10,7 +10,7 @@ from typing import Any
 
 from judge.facts import TaskKey
 from runs.events import Event, QueueReading, Step
-from runs.sql import over_rows
+from runs.sql import SAME_RUN, over_rows
 from runs.summaries import Locked
 
 _KEY = ("task_id", "run_id", "attempt")
@@ -33,13 +33,12 @@ _USAGE = """
     ON CONFLICT (attempt_id, unit) DO UPDATE SET amount = excluded.amount
     WHERE excluded.amount > old.amount
 """
-_SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
 # A scheduled run that is retried by hand still filled its due time, so ad hoc only spreads forward.
 _SHARE = f"""
-    UPDATE runs_attempt AS a SET "partition" = (SELECT MAX(b."partition") {_SAME_RUN}),
-        ad_hoc = EXISTS (SELECT 1 {_SAME_RUN} AND b.attempt <= a.attempt AND b.ad_hoc)
+    UPDATE runs_attempt AS a SET "partition" = (SELECT MAX(b."partition") {SAME_RUN}),
+        ad_hoc = EXISTS (SELECT 1 {SAME_RUN} AND b.attempt <= a.attempt AND b.ad_hoc)
     WHERE a.id IN (SELECT a.id FROM ({{rows}}) v CROSS JOIN runs_attempt a
-        WHERE a.task_id = v.column1 AND a.run_id = v.column2 AND EXISTS (SELECT 1 {_SAME_RUN}
+        WHERE a.task_id = v.column1 AND a.run_id = v.column2 AND EXISTS (SELECT 1 {SAME_RUN}
             AND (b."partition" > a."partition"
                 OR b.attempt < a.attempt AND b.ad_hoc AND NOT a.ad_hoc)))
 """

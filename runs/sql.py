@@ -8,6 +8,8 @@ from django.db import connection
 
 from store.bulk import chunks
 
+SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
+"""The attempts `b` of the run that the attempt `a` belongs to."""
 _MAX_PARAMETERS = 32_000
 
 

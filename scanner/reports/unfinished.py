@@ -14,20 +14,19 @@ from judge.run_facts import Unverified, Wait
 from judge.schedules import ScheduleError
 from judge.thresholds import DAY
 from judge.verdicts import Kind
-from runs.sql import over_rows
+from runs.sql import SAME_RUN, over_rows
 from scanner.reports.completion import Question
 from scanner.reports.subjects import Standing, Subject
 
 # A job that only ever reports its start must not make each pass longer than the last.
 _LOST_RUNS_WATCHED = 100
-_SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
 _OPEN = f"""
     SELECT a.id, a.task_id, a.run_id, a.began, a.ad_hoc, a.progress_at, a.asked_at, a.flagged_at,
         a.items_processed, a.items_processed_at, a.processed_peak, a.processed_peak_at,
         a.failed_peak_at, COALESCE(a.renewed_at, 0),
-        (SELECT MIN(b.began) {_SAME_RUN}),
-        (SELECT MIN(b.scheduled_for) {_SAME_RUN}),
-        EXISTS (SELECT 1 {_SAME_RUN} AND (b.committed_at IS NOT NULL
+        (SELECT MIN(b.began) {SAME_RUN}),
+        (SELECT MIN(b.scheduled_for) {SAME_RUN}),
+        EXISTS (SELECT 1 {SAME_RUN} AND (b.committed_at IS NOT NULL
             OR b.attempt > a.attempt AND b.finished_at IS NOT NULL))
     FROM runs_attempt a WHERE a.finished_at IS NULL AND a.committed_at IS NULL AND NOT a.settled
     ORDER BY a.began
