@@ -41,6 +41,18 @@ def scan_overdue(now: datetime) -> Spot | None:
     return Spot("scan", text, as_datetime(scan.succeeded))
 
 
+def shown_health(health: str, unknown_because: str, overdue: bool) -> tuple[str, str]:
+    """A task's health, and why if it is unknown. An overdue scan's verdicts are worth nothing."""
+    if overdue and health in _JUDGED:
+        return Health.UNKNOWN.value, "the scan is overdue"
+    return health, unknown_because
+
+
+def stored_as(shown: str, overdue: bool) -> list[str]:
+    """The stored healths that are shown as this one."""
+    return [health for health in Health.values if shown_health(health, "", overdue)[0] == shown]
+
+
 def blind_spots(now: datetime, limit: int | None = None) -> list[Spot]:
     """Everywhere that Truant is blind, the worst first. Empty means that it can see."""
     spots = [overdue] if (overdue := scan_overdue(now)) else []

@@ -13,13 +13,11 @@ from ninja.errors import HttpError
 from catalog.models import Health, Task
 from dashboard.api.paging import SERVICE_PATHS, Page, ServiceListing, page
 from dashboard.api.values import Name, Shape
-from issues.blindness import scan_overdue
+from issues.blindness import scan_overdue, shown_health, stored_as
 from judge.times import iso
 
 router = Router(tags=["tasks"])
 _PATHS = SERVICE_PATHS | {"name": "name"}
-# What a task is shown as only for as long as passes keep saying so.
-_REASSURING = [Health.OK, Health.WAITING]
 _COLUMNS = {
     "id": "id",
     "service": "service__name",
@@ -54,11 +52,11 @@ class TaskListing(ServiceListing):
 
 @router.get("", response=Page[TaskShape])
 def list_tasks(request: HttpRequest, query: Query[TaskListing]) -> HttpResponse:
-    """In order of id. While the scan is overdue, no task is `ok`."""
+    """In order of id. While the scan is overdue, every task that is being judged is `unknown`."""
     stale = scan_overdue(timezone.now()) is not None
     tasks = Task.objects.filter(**query.lookups(_PATHS)).order_by("id")
     if query.health:
-        tasks = tasks.filter(health__in=[h for h in Health if _shown(h, stale) == query.health])
+        tasks = tasks.filter(health__in=stored_as(query.health, stale))
     return page(_rows(tasks[query.window], stale), tasks.count())
 
 
@@ -69,17 +67,12 @@ def get_task(request: HttpRequest, id: int) -> dict[str, Any]:
     raise HttpError(404, f"There is no task {id}.")
 
 
-def _shown(health: str, stale: bool) -> str:
-    return "unknown" if stale and health in _REASSURING else health
-
-
 def _rows(tasks: QuerySet[Task], stale: bool) -> list[dict[str, Any]]:
     site = settings.SITE_URL
     rows = [dict(zip(_COLUMNS, row, strict=True)) for row in tasks.values_list(*_COLUMNS.values())]
     for row in rows:
-        if (shown := _shown(row["health"], stale)) != row["health"]:
-            row["health"], row["unknown_because"] = shown, "The scan is overdue."
-        row["unknown_because"] = row["unknown_because"] or None
+        row["health"], because = shown_health(row["health"], row["unknown_because"], stale)
+        row["unknown_because"] = because or None
         row["schedule"] = row["schedule"] or None
         row["last_start"], row["last_success"] = iso(row["last_start"]), iso(row["last_success"])
         row["url"] = f"{site}/tasks/{row['id']}/"

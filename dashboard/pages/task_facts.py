@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from catalog.models import Health, Task
+from issues.blindness import shown_health
 from judge.schedule_words import period_words
 from judge.schedules import Schedule, ScheduleError, parse_schedule
-
-# A pass decides these, so they are worth nothing while the scan is overdue.
-JUDGED = (Health.PROBLEM, Health.UNKNOWN, Health.WAITING, Health.OK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +52,8 @@ def standing(task: Task, now: float, scan_is_overdue: bool) -> Standing:
             schedule = parse_schedule(task.schedule, task.timezone, task.dialect, task.every)
         except ScheduleError as fault:
             error = str(fault)
-    health, because = Health(task.health), task.unknown_because
-    if scan_is_overdue and health in JUDGED:
-        health, because = Health.UNKNOWN, "the scan is overdue"
-    return Standing(task, health, because, schedule, error, _next_due(task, schedule, now))
+    health, because = shown_health(task.health, task.unknown_because, scan_is_overdue)
+    return Standing(task, Health(health), because, schedule, error, _next_due(task, schedule, now))
 
 
 def _next_due(task: Task, schedule: Schedule | None, now: float) -> float | None:

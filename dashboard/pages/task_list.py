@@ -13,8 +13,8 @@ from catalog.models import Health, Task
 from dashboard.pages.filters import ALL, TaskFilter
 from dashboard.pages.paging import paginate
 from dashboard.pages.strips import recent_outcomes
-from dashboard.pages.task_facts import JUDGED, standing
-from issues.blindness import scan_overdue
+from dashboard.pages.task_facts import standing
+from issues.blindness import scan_overdue, stored_as
 
 PAGE_SIZE = 25
 
@@ -46,11 +46,9 @@ def task_list(request: HttpRequest) -> HttpResponse:
     overdue = scan_overdue(now) is not None
     filters = TaskFilter(request.GET)
     counts = filters.counts()
-    stored_as: dict[str, Sequence[str]] = {ALL: Health.values} | {h: [h] for h in Health.values}
-    if overdue:
-        stored_as.update(dict.fromkeys(JUDGED, ()), unknown=JUDGED)
-    totals = {tab: sum(counts.get(h, 0) for h in healths) for tab, healths in stored_as.items()}
-    page = paginate(request, _ByHealth(filters.qs, stored_as[filters.tab], counts), PAGE_SIZE)
+    healths = {ALL: Health.values} | {tab: stored_as(tab, overdue) for tab in Health.values}
+    totals = {tab: sum(counts.get(h, 0) for h in stored) for tab, stored in healths.items()}
+    page = paginate(request, _ByHealth(filters.qs, healths[filters.tab], counts), PAGE_SIZE)
     prefetch_related_objects(page.rows, "service")
     strips = recent_outcomes(page.rows, now.timestamp())
     context = {

@@ -176,10 +176,12 @@ def test_tasks_are_listed_filtered_and_fetched(api):
     assert ids(api.get("/api/v1/tasks?service=crm")) == [broken.pk]
 
 
-def test_no_task_is_ok_while_the_scan_is_overdue(api):
-    task = TaskFactory(health=Health.OK)
+@pytest.mark.parametrize("health", [Health.OK, Health.WAITING, Health.PROBLEM])
+def test_a_judged_task_is_unknown_while_the_scan_is_overdue(api, health):
+    task = TaskFactory(health=health)
+    TaskFactory(health=Health.RETIRED)
     assert api.get(f"/api/v1/tasks/{task.pk}").json()["health"] == "unknown"
-    assert ids(api.get("/api/v1/tasks?health=ok")) == []
+    assert ids(api.get(f"/api/v1/tasks?health={health}")) == []
     assert ids(api.get("/api/v1/tasks?health=unknown")) == [task.pk]
 
 
