@@ -9,8 +9,10 @@ import pytest
 
 from tests.faults.load import Load
 from tests.support.instance import Instance
+from tests.support.processes import wait_until
 
 KILLS = int(os.environ.get("FAULT_KILLS", 6))
+UNDER_WAY = "SELECT name FROM store_lease WHERE token != '' AND expires > {}"
 
 # Dies when the tables of an app exist, but before Django has recorded that they do.
 DIE_IN_MIGRATION = """
@@ -33,6 +35,9 @@ def test_kills_under_load_lose_nothing_double_nothing_and_lock_nothing(site):
             if number:
                 site.skip_lease_term()
             time.sleep(chance.uniform(0, 3))
+            if chance.random() < 0.5:
+                # Jobs are brief, so by chance alone few kills would land inside one.
+                wait_until(lambda: site.sql(UNDER_WAY.format(time.time())), step=0.005)
             role = site.roles[number % len(site.roles)]
             victim = site.running[role]
             if chance.random() < 0.5:
