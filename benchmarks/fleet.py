@@ -1,6 +1,9 @@
 """Fills an instance with a healthy fleet of reporting tasks and their history, quickly."""
 
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.support.instance import Instance
@@ -17,14 +20,32 @@ _RUNS = """
 """
 
 
+@contextmanager
+def seeded(tasks: int, runs: int, services: int = 10) -> Iterator[Instance]:
+    """A throwaway instance with an admin and such a fleet, whose scan is never overdue."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Instance(folder, TRUANT_SCAN_INTERVAL="3600")) as truant,
+    ):
+        truant.run("migrate")
+        truant.create_admin()
+        seed(truant, tasks, runs, services)
+        yield truant
+
+
 def seed(instance: Instance, tasks: int, runs: int, services: int = 10) -> None:
     """Tasks `task-N` of services `service-N`, counted from 0, share the runs evenly.
 
     They are declared hourly. One run in 50 failed, but no task's latest.
     """
+    call_inside(instance, "fleet", f"fill({tasks}, {runs}, {services})")
+
+
+def call_inside(instance: Instance, module: str, call: str) -> str:
+    """What a function of a module of the benchmarks prints when run in the instance's Django."""
     root = str(Path(__file__).parent.parent)
-    fill = f"from benchmarks.fleet import fill; fill({tasks}, {runs}, {services})"
-    instance.python(f"import sys; sys.path.append({root!r}); {fill}")
+    load = f"import sys; sys.path.append({root!r}); from benchmarks import {module}"
+    return instance.python(f"{load}; {module}.{call}")
 
 
 def fill(tasks: int, runs: int, services: int) -> None:

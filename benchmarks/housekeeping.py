@@ -5,17 +5,16 @@ HOUSEKEEPING_RUNS sets another size.
 
 import os
 import re
-import tempfile
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
 import requests
 
-from benchmarks.fleet import seed
+from benchmarks.fleet import seeded
 from benchmarks.ingest import EVENTS, TASKS, load
 from benchmarks.report import Row
-from tests.support.instance import PASSWORD, Instance
+from tests.support.instance import Instance
 from tests.support.processes import Process
 
 RUNS = int(os.environ.get("HOUSEKEEPING_RUNS", 1_000_000))
@@ -66,38 +65,26 @@ def run() -> list[Row]:
 
 
 def _measure(runs: int, with_load: bool) -> Figures:
-    with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder) / "events.lua").write_text(EVENTS % TASKS)
-        truant, rates = Instance(folder), {}
-        try:
-            url = f"{truant.url}/events/{truant.run('key', 'create', 'service-0').stdout.strip()}"
-            truant.create_admin()
-            seed(truant, TASKS, runs, services=1)
-            server = truant.serve(timer=False)
-            assert sum(1 for _ in _export(truant).iter_lines(1 << 16)) > runs
-            export_memory = _peak(Path(f"/proc/{server.popen.pid}/status").read_text())
-            if with_load:
-                rates["nothing"] = load(url, script)[1]
-                rates["the export"] = _rate_during_export(truant, url, script)
-                # The server finishes an export even when its reader has gone.
-                server.kill()
-                truant.serve(timer=False)
-            cleanup = _start_cleanup(truant)
-            if with_load:
-                rates["the cleanup"] = load(url, script)[1]
-                assert "removed" not in cleanup.output, "the cleanup ended before the load did"
-            assert cleanup.popen.wait() == 0, cleanup.output
-            assert int(re.findall(r"removed (\d+)", cleanup.output)[0]) > runs * 0.7
-            return Figures(export_memory, _peak(cleanup.output), rates)
-        finally:
-            truant.close()
+    with seeded(TASKS, runs, services=1) as truant:
+        (script := truant.folder / "events.lua").write_text(EVENTS % TASKS)
+        url = f"{truant.url}/events/{truant.run('key', 'create', 'service-0').stdout.strip()}"
+        server, rates = truant.serve(timer=False), {}
+        assert sum(1 for _ in _export(truant).iter_lines(1 << 16)) > runs
+        export_memory = _peak(Path(f"/proc/{server.popen.pid}/status").read_text())
+        if with_load:
+            rates["nothing"] = load(url, script)[1]
+            rates["the export"] = _rate_during_export(truant, url, script)
+        cleanup = _start_cleanup(truant)
+        if with_load:
+            rates["the cleanup"] = load(url, script)[1]
+            assert "removed" not in cleanup.output, "the cleanup ended before the load did"
+        assert cleanup.popen.wait() == 0, cleanup.output
+        assert int(re.findall(r"removed (\d+)", cleanup.output)[0]) > runs * 0.7
+        return Figures(export_memory, _peak(cleanup.output), rates)
 
 
 def _export(truant: Instance) -> requests.Response:
-    session, sign_in = requests.Session(), f"{truant.url}/accounts/login/"
-    token = session.get(sign_in).cookies["csrftoken"]
-    session.post(sign_in, {"username": "admin", "password": PASSWORD, "csrfmiddlewaretoken": token})
-    return session.get(f"{truant.url}/runs/export.csv", stream=True)
+    return truant.sign_in().get(f"{truant.url}/runs/export.csv", stream=True)
 
 
 def _rate_during_export(truant: Instance, url: str, script: Path) -> float:

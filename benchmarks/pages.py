@@ -1,16 +1,14 @@
 """Every page and API list at 10,000 tasks and 2 million runs, against 100 tasks and 20,000."""
 
-import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import requests
 
-from benchmarks.fleet import seed
+from benchmarks.fleet import seeded
 from benchmarks.report import Row, alternate
-from tests.support.instance import PASSWORD, Instance
+from tests.support.instance import Instance
 
 RUNS_EACH = 200
 PATHS = [
@@ -32,31 +30,18 @@ Attempt.objects.create(task_id=1, service_id=1, run_id="hung", first_at=began, s
 @contextmanager
 def served_fleet(tasks: int) -> Iterator[tuple[Instance, requests.Session]]:
     """A server with no timer beside it, and a session that is signed in to it."""
-    with tempfile.TemporaryDirectory() as folder, requests.Session() as session:
-        truant = Instance(folder, TRUANT_SCAN_INTERVAL="3600")
-        try:
-            truant.run("migrate")
-            truant.create_admin()
-            seed(truant, tasks, tasks * RUNS_EACH)
-            truant.python(_HANG)
-            truant.run("scan")
-            truant.apply(_TOO_SHORT)
-            truant.run("scan")
-            truant.serve(timer=False)
-            _sign_in(truant, session)
+    with seeded(tasks, tasks * RUNS_EACH) as truant:
+        truant.python(_HANG)
+        truant.run("scan")
+        truant.apply(_TOO_SHORT)
+        truant.run("scan")
+        token = truant.run("token", "create", "admin").stdout.strip()
+        truant.serve(timer=False)
+        with truant.sign_in() as session:
+            session.headers["Authorization"] = f"Bearer {token}"
             # Costs are summed in the background. Until then their page is only a notice.
             truant.server.wait_until(lambda: "<table" in session.get(f"{truant.url}/costs/").text)
             yield truant, session
-        finally:
-            truant.close()
-
-
-def _sign_in(truant: Instance, session: requests.Session) -> None:
-    url = f"{truant.url}/accounts/login/"
-    [csrf] = re.findall(r'csrfmiddlewaretoken" value="(\w+)', session.get(url).text)
-    session.post(url, {"username": "admin", "password": PASSWORD, "csrfmiddlewaretoken": csrf})
-    token = truant.run("token", "create", "admin").stdout.strip()
-    session.headers["Authorization"] = f"Bearer {token}"
 
 
 def _get(truant: Instance, session: requests.Session, path: str) -> None:

@@ -84,6 +84,14 @@ class Instance:
         self.server.wait_until(lambda: self.get("/health/live").ok)
         return self.server
 
+    def sign_in(self, name="admin"):
+        """A session that is signed in to the pages, as a user whom `create_admin` made."""
+        session, url = requests.Session(), f"{self.url}/accounts/login/"
+        token = session.get(url, timeout=60).cookies["csrftoken"]
+        form = {"username": name, "password": PASSWORD, "csrfmiddlewaretoken": token}
+        session.post(url, form, timeout=60)
+        return session
+
     def get(self, path, **options):
         return requests.get(self.url + path, timeout=60, **options)
 
