@@ -1,0 +1,1 @@
+"""A throwaway Truant beside real little jobs that misbehave."""
