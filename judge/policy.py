@@ -1,6 +1,5 @@
 """Which override wins a task, and the thresholds that follow from it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,16 +8,44 @@ from judge.facts import ServiceKey, TaskKey
 from judge.thresholds import Thresholds, Value
 
 
-def _as_regex(pattern: str) -> str:
-    head, *rest = (re.escape(piece) for piece in pattern.split("*"))
-    # Atomic groups keep a pattern with many stars from backtracking.
-    middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
-    return head + middle + (f".*{rest[-1]}" if rest else "")
-
-
 def matches(pattern: str, name: str) -> bool:
     """Whether the whole name fits a pattern in which `*` is the only wildcard."""
-    return re.fullmatch(_as_regex(pattern), name, re.DOTALL) is not None
+    if "*" not in pattern:
+        return name == pattern
+    head, *middle, tail = pattern.split("*")
+    start, end = len(head), len(name) - len(tail)
+    if start > end or not (name.startswith(head) and name.endswith(tail)):
+        return False
+    for piece in middle:
+        if (found := name.find(piece, start, end)) < 0:
+            return False
+        start = found + len(piece)
+    return True
+
+
+class _Patterns:
+    """Patterns filed by their two ends, so that a name is tried against few of them."""
+
+    def __init__(self) -> None:
+        self._lengths: set[tuple[int, int]] = set()
+        self._by_ends: dict[tuple[str, str], list[tuple[str, str, int]]] = defaultdict(list)
+
+    def add(self, pattern: str, position: int) -> None:
+        head, *middle, tail = pattern.split("*")
+        self._lengths.add((len(head), len(tail)))
+        self._by_ends[head, tail].append((max(middle, key=len, default=""), pattern, position))
+
+    def fitting(self, name: str) -> list[int]:
+        """The positions of the patterns that fit, in no order."""
+        size = len(name)
+        return [
+            position
+            for head, tail in self._lengths
+            for piece, pattern, position in self._by_ends.get(
+                (name[:head], name[size - tail :]), ()
+            )
+            if piece in name and matches(pattern, name)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,23 +80,21 @@ class Policy:
     def __init__(self, defaults: Mapping[str, Value], overrides: Sequence[OverrideRule]) -> None:
         self.defaults = replace(Thresholds(), **defaults)  # type: ignore[arg-type]
         self.overrides = overrides
-        self._plain = TaskPolicy(self.defaults)
-        self._by_position = [self._combine({}, override) for override in overrides]
+        self._by_position: dict[int | None, TaskPolicy] = {None: TaskPolicy(self.defaults)}
         self._exact: dict[tuple[str, str, str], int] = {}
-        positions: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self._patterns: dict[tuple[str, str], _Patterns] = defaultdict(_Patterns)
         for position, rule in enumerate(overrides):
             if "*" in rule.task:
-                positions[rule.service, rule.environment].append(position)
+                self._patterns[rule.service, rule.environment].add(rule.task, position)
             else:
                 self._exact.setdefault((rule.service, rule.environment, rule.task), position)
-        self._patterns = {
-            scope: (self._first_of(listed), listed) for scope, listed in positions.items()
-        }
 
     def for_task(self, key: TaskKey, own: Mapping[str, Value] | None = None) -> TaskPolicy:
         """`own` holds thresholds that came with the task; an override beats them."""
         position = self._winner(key.service, key.environment, key.name)
-        found = self._plain if position is None else self._by_position[position]
+        if position is not None and position not in self._by_position:
+            self._by_position[position] = self._combine({}, self.overrides[position])
+        found = self._by_position[position]
         return self._combine(own, found.override) if own else found
 
     def for_service(self, key: ServiceKey) -> Thresholds:
@@ -86,15 +111,8 @@ class Policy:
         candidates = []
         for scope in scopes:
             if scope in self._patterns:
-                regex, listed = self._patterns[scope]
-                if (match := regex.match(name)) and match.lastindex:
-                    candidates.append(listed[match.lastindex - 1])
+                candidates += self._patterns[scope].fitting(name)
         return min(candidates, default=None)
-
-    def _first_of(self, positions: list[int]) -> re.Pattern[str]:
-        """One regex whose matching group tells which pattern fitted first."""
-        choices = (rf"{_as_regex(self.overrides[position].task)}\Z()" for position in positions)
-        return re.compile("|".join(choices), re.DOTALL)
 
     def _combine(self, own: Mapping[str, Value], override: OverrideRule | None) -> TaskPolicy:
         values = {**own, **(override.thresholds if override else {})}

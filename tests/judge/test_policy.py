@@ -1,4 +1,8 @@
+from fnmatch import fnmatchcase
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from judge.facts import ServiceKey, TaskKey
 from judge.policy import OverrideRule, Policy, matches
@@ -62,3 +66,14 @@ def test_a_service_takes_its_thresholds_from_an_override_of_all_its_tasks():
 )
 def test_a_star_is_the_only_wildcard(pattern, name, fits):
     assert matches(pattern, name) is fits
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(
+    st.lists(st.text("ab*", max_size=6).filter(lambda text: "*" in text), max_size=8),
+    st.text("ab", max_size=6),
+)
+def test_the_winner_is_the_first_pattern_that_a_shell_would_match(patterns, name):
+    policy = Policy({}, [OverrideRule(pattern) for pattern in patterns])
+    winner = policy.for_task(TaskKey("shop", "production", name)).override
+    assert (winner and winner.task) == next((p for p in patterns if fnmatchcase(name, p)), None)
