@@ -1,6 +1,8 @@
 """Reading the deployment's settings from the environment, with errors that name the setting."""
 
+import io
 import os
+import re
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +17,34 @@ from judge.durations import parse_duration
 from store.locks import file_lock
 
 T = TypeVar("T")
+
+_ASSIGNMENT = re.compile(
+    r"""(?:export\s+)?(\w+)\s*=(\s*"(?:\\.|[^"\\])*"|\s*'[^']*'|(?!\s*["']).*?)(?:\s+#.*)?""",
+    re.ASCII,
+)
+
+
+def load_env_file(path: Path) -> None:
+    """Sets what the environment lacks.
+
+    Left to itself, django-environ skips a line with a stray space, logs it with its secret, and
+    takes a comment for part of a value.
+    """
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise ImproperlyConfigured(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    tidy = []
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        if "\0" in line or not (found := _ASSIGNMENT.fullmatch(line)):
+            raise ImproperlyConfigured(
+                f"{path}, line {number}: write NAME=value on one line, "
+                "with quotes around the whole value or none."
+            )
+        tidy.append(f"{found[1]}={found[2].strip()}\n")
+    environ.Env.read_env(io.StringIO("".join(tidy)))
 
 
 def setting(name: str, default: str, parse: Callable[[str], T]) -> T:

@@ -11,7 +11,7 @@ from dashboard import deployment
 from dashboard.deployment import setting
 
 if Path(".env").is_file():
-    environ.Env.read_env(".env", encoding="utf-8-sig")
+    deployment.load_env_file(Path(".env"))
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = setting("TRUANT_DATA_DIR", platformdirs.user_data_dir("truant"), deployment.data_dir)
