@@ -167,6 +167,9 @@ class TaskForm(forms.ModelForm):
             if name in SCHEDULE_FIELDS or name not in edited:
                 data[name] = getattr(task, name)
         self._refuse_what_is_taken()
+        if "service" in self.errors:
+            # Django's autocomplete box looks up whatever was sent, and fails on what is no id.
+            self.data = {name: value for name, value in self.data.items() if name != "service"}
         return super().clean()
 
     def _refuse_what_is_taken(self) -> None:

@@ -17,7 +17,7 @@ def parse_duration(value: object) -> float:
     if re.fullmatch(_NUMBER, text):
         seconds = float(text)
     elif _WHOLE.fullmatch(text):
-        seconds = sum(float(n) * _SECONDS[unit[0].lower()] for n, unit in _PART.findall(text))
+        seconds = sum(float(n) * _SECONDS[unit[0].casefold()] for n, unit in _PART.findall(text))
     else:
         raise ValueError(
             f'"{text[:40]}" is not a duration: write seconds, or text such as 90s, 15m, 1h30m or 7d'

@@ -66,5 +66,5 @@ def _check_pattern(label: str, pattern: str) -> None:
         if re.search(r"\[:\^?\w+:\]", pattern):
             raise re.error("write a range such as [a-z] in place of a named class")
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValidationError(f"The pattern for {label} cannot be read: {error}.") from None

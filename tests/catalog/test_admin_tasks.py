@@ -26,6 +26,12 @@ def test_a_person_declares_a_task(admin_client):
     assert "At 02:00 every day (Europe/Berlin)" in admin_client.get(page_of(task)).text
 
 
+@pytest.mark.parametrize("service", ["shop", "²", "\0"])
+def test_a_service_that_is_no_id_is_refused_at_its_field(admin_client, service):
+    response = submit(admin_client, f"{TASKS}add/", service=service, name="export")
+    assert list(errors_of(response)) == ["service"]
+
+
 @pytest.mark.parametrize(
     ("typed", "field"),
     [

@@ -16,6 +16,7 @@ from judge.durations import LONGEST, duration_in_words, format_duration, parse_d
         ("1 hour 30 mins", 5400),
         ("1.5h", 5400),
         ("7d", 604_800),
+        ("1ſ", 1),
     ],
 )
 def test_durations_are_read_as_people_type_them(typed, seconds):

@@ -141,7 +141,13 @@ def test_a_selector_narrows_a_scrape_and_the_connection_test_stores_nothing(site
     assert not ScrapeHistory.objects.exists()
 
 
-@pytest.mark.parametrize("fields", [{"profile": "kubernetes"}, {"selector": 'task=~"("'}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"profile": "kubernetes"},
+        *({"selector": f'task=~"{pattern}"'} for pattern in ["(", "x{99999999999}", "(" * 490]),
+    ],
+)
 def test_what_a_scrape_cannot_do_is_refused_when_saved(db, fields):
     with pytest.raises(ValidationError) as refusal:
         Connection(name="x", url="http://127.0.0.1:1", kind="scrape", **fields).full_clean()
