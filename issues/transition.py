@@ -76,11 +76,9 @@ def transition(issue: Issue, event: Event, now: datetime) -> HistoryEntry | None
 def _holds(issue: Issue, finding: Finding, verdict: Verdict, now: datetime) -> HistoryEntry | None:
     anchors = {name: v.anchor for name, v in finding.verdicts.items() if v.state is State.HOLDS}
     first = not issue.status
-    later = not first and _is_later_episode(issue, anchors)
-    returns = issue.status == Status.RESOLVED and (
-        later or issue.resolved_by == TRUANT or _failed_since_resolve(issue, verdict)
-    )
-    if first or later or returns:
+    later = not first and (issue.resolved_by == TRUANT or _is_later_episode(issue, anchors))
+    returns = issue.status == Status.RESOLVED and (later or _failed_since_resolve(issue, verdict))
+    if first or later:
         issue.episode = 1 if first else issue.episode + 1
         issue.anchors = anchors
         issue.since = as_datetime(verdict.since) if verdict.since else now

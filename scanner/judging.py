@@ -191,8 +191,9 @@ def _any_unknown(verdicts: BySource) -> bool:
 
 def _observe(before: Observed, facts: Mapping[str, TaskFacts]) -> Observed:
     """The task's columns if nothing is wrong with it."""
-    start, success, due, interval = before[5:9]
-    unlisted, skips = None if facts else before.unlisted_since, 0 if facts else before.skip_count
+    start, success = before.last_start, before.last_success
+    due, interval = before.last_due, before.interval
+    unlisted, skips = (None, 0) if facts else (before.unlisted_since, before.skip_count)
     for told in facts.values():
         start = max(start or 0, told.last_start or 0) or None
         success = max(success or 0, told.last_success or 0) or None

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from judge.facts import NO_STREAK, Streak
 from scanner.gauges.memory import Count, Tally
-from scanner.gauges.series import DUE, FAILED, LISTED, RUNNING, STALENESS, STARTED, TICK, Trace
+from scanner.gauges.series import (
+    DUE,
+    FAILED,
+    LISTED,
+    RUNNING,
+    SKIPPED,
+    STALENESS,
+    STARTED,
+    TICK,
+    Trace,
+)
 
 # The series of one push can differ this much in their timestamps.
 _SAME_SCRAPE = 0.05
@@ -22,19 +32,22 @@ class Increase(NamedTuple):
     host: str
     run: float
     """The host's last start or skip as of `at`."""
-    idle: bool
+    over: bool
+    """`run` had ended by then. Not so for a failure where `run` may be a skip instead."""
 
 
 def increases(names: Collection[str], traces: list[Trace]) -> list[Increase]:
     starts = {trace.host: trace.samples for trace in traces if trace.name == STARTED}
     running = {trace.host: trace.samples for trace in traces if trace.name == RUNNING}
     scrapes = starts | {trace.host: trace.samples for trace in traces if trace.name == TICK}
+    skips = {trace.host: trace.samples for trace in traces if trace.name == SKIPPED}
     found = []
     for name, host, samples in traces:
         if name in names:
             for at, before, amount in _steps(name, samples, scrapes.get(host, [])):
-                run, idle = _value(starts.get(host), at), not _value(running.get(host), at)
-                found.append(Increase(at, before, amount, host, run, idle))
+                skipped = _value(skips.get(host), at) != _value(skips.get(host), before)
+                over = not _value(running.get(host), at) and (name == SKIPPED or not skipped)
+                found.append(Increase(at, before, amount, host, _value(starts.get(host), at), over))
     return sorted(found)
 
 
@@ -65,13 +78,13 @@ def _value(samples: list[tuple[float, float]] | None, at: float) -> float:
 def add_to_count(count: Count, found: Iterable[Increase]) -> None:
     """Reading the same samples twice adds nothing."""
     counted = {host: tally.latest for host, tally in count.hosts.items()}
-    for at, before, amount, host, run, idle in found:
+    for at, before, amount, host, run, over in found:
         if at <= max(count.after, counted.get(host, 0)):
             continue
         if before < count.after:
             # The streak's end fell in the same interval. Only a later run that is over shows
             # that anything came after it.
-            if run <= count.after or not idle:
+            if run <= count.after or not over:
                 continue
             amount = 1
         tally = count.hosts.setdefault(host, Tally(0, at, at, run))

@@ -42,6 +42,12 @@ class TaskMemory(msgspec.Struct, omit_defaults=True):
     skip_total: float = 0
     skips: Count | None = None
 
+    @property
+    def has_run(self) -> bool:
+        return bool(
+            self.last_start or self.last_success or self.running_since or self.failures.hosts
+        )
+
 
 class ServiceMemory(msgspec.Struct, omit_defaults=True):
     samples: dict[int, float] = {}

@@ -10,7 +10,7 @@ from scanner.gauges.series import Gauges, GaugeStore, Snapshot, Trace, Traces, t
 from scanner.promql import LONGEST_MATCHERS, one_of
 
 # Samples that one query may return, and that one may make the store look through.
-MOST_RETURNED = 1_000_000
+MOST_RETURNED = 1_400_000
 MOST_SCANNED = 20_000_000
 
 Reads = dict[GaugeStore, int]

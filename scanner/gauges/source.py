@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from math import isnan
+from math import inf
 from typing import Any
 
 from issues.blindness import Spot
@@ -26,6 +26,7 @@ from scanner.gauges.series import (
     Gauges,
     GaugeStore,
     Snapshot,
+    keep_highest,
 )
 from scanner.gauges.services import ServiceView, find_comebacks, view_services
 from scanner.gauges.tasks import TaskView, facts_of_absent, facts_of_unread
@@ -167,10 +168,10 @@ class _Look:
 
         self._count({key: view.memory.failures for key, view in tasks.items()}, FAILURES)
         skippable = {k: v for k, v in tasks.items() if "skip_threshold" in v.policy.explicit}
-        self._count({key: view.follow_skips() for key, view in skippable.items()}, [SKIPPED])
+        self._count({key: view.follow_skips() for key, view in skippable.items()})
 
-    def _count(self, counts: Mapping[TaskKey, Count], counters: Iterable[str]) -> None:
-        names = [*counters, TICK, STARTED, RUNNING, SUCCEEDED]
+    def _count(self, counts: Mapping[TaskKey, Count], failures: Iterable[str] = ()) -> None:
+        names = [*failures, SKIPPED, TICK, STARTED, RUNNING, SUCCEEDED]
         reads = dict.fromkeys(self._snapshots, self._scope.policy.defaults.max_failure_probes)
         # The second round is for those whose first read showed that more history is needed.
         for _ in range(2):
@@ -215,8 +216,10 @@ def _merged(snapshots: Iterable[Snapshot]) -> dict[TaskKey, Gauges]:
 
 
 def _merge(one: Gauges, other: Gauges) -> Gauges:
-    merged = other | {n: v for n, v in one.items() if not (other.get(n, -1) >= v or isnan(v))}
-    return one | merged | {FAILED: one.get(FAILED, 0) + other.get(FAILED, 0)}
+    merged = dict(one)
+    for name, value in other.items():
+        keep_highest(merged, name, value, now=inf)
+    return merged | {FAILED: one.get(FAILED, 0) + other.get(FAILED, 0)}
 
 
 def _cheapest_first(suspects: Mapping[TaskKey, float]) -> dict[TaskKey, float]:

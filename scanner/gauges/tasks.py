@@ -187,7 +187,7 @@ class TaskView:
         self._follow_listing()
         memory.skip_total = self._skip_total()
         due, interval = gauges.get(DUE, 0), gauges.get(INTERVAL, 0)
-        has_run = memory.last_start or memory.last_success or memory.running_since
+        has_run = memory.has_run
         unseen_due = self._why_due_is_unseen() if has_run else ""
         running: tuple[Running, ...] | Unseen = ()
         if self.end_in_doubt or isnan(gauges.get(RUNNING, 0)):
@@ -278,7 +278,7 @@ def facts_of_absent(memory: TaskMemory, service: ServiceView, policy: TaskPolicy
                 skips=UNSEEN if memory.skips and memory.skips.hosts else NO_STREAK,
                 unseen_because="the series are gone",
             )
-    if not (memory.last_start or memory.last_success or memory.running_since):
+    if not memory.has_run:
         return TaskFacts(service.as_of)  # It was never judged, so nothing is lost from sight.
     silent = "the series are gone" if service.present else "the service is silent"
     return nothing_seen(service.as_of, service.out_of_sight or silent)

@@ -63,6 +63,7 @@ def test_only_a_new_failure_reopens_what_a_person_resolved(watch):
     ledger.triage({w.issue("failing").pk: None}, resolve, moment(2 * M + 30))
     assert w.scan(2 * M + 45, 4 * M) == set()  # The other host is scraped, with the same failure.
     assert w.scan(5 * M) == {"failing report"}
+    assert w.issue("failing").episode == 1  # No success has broken the stretch.
 
 
 @library.story
@@ -118,6 +119,22 @@ def success_then_failure_between_scrapes(s):
 
 
 @library.story
+def failure_success_and_skip_between_scrapes(s):
+    play(s.app, ["succeeded"])
+    s.app.run("report", 3 * M + 12, outcome="failed")
+    s.app.run("report", 3 * M + 25)
+    s.app.skip("report", 3 * M + 35)
+    s.scrape(0, 20 * M)
+
+
+@library.story
+def only_the_counter_shows_a_run(s):
+    play(s.app, [])
+    s.app.write(FAILED, "report", 3 * M, 1)
+    s.scrape(0, 20 * M)
+
+
+@library.story
 def never_succeeded(s):
     play(s.app, ["failed", "failed"])
     s.scrape(0, 20 * M, phase=5)
@@ -161,6 +178,8 @@ def failed_on_a_host_that_left(s):
         (new_host_with_old_counts, 0),
         (failure_then_success_between_scrapes, 0),
         (success_then_failure_between_scrapes, 1),
+        (failure_success_and_skip_between_scrapes, 0),
+        (only_the_counter_shows_a_run, 1),
         (never_succeeded, 2),
         (fails_while_unscraped, 2),
         (succeeded_on_a_host_that_left, 0),
