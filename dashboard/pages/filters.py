@@ -6,11 +6,9 @@ from typing import Any
 import django_filters
 from django import forms
 from django.db.models import Count, Q, QuerySet
-from django.forms.utils import flatatt
-from django.utils.html import format_html, format_html_join
-from django.utils.safestring import SafeString
 
-from catalog.models import MAX_TASK_NAME, Health, Service, Severity, Task
+from catalog.models import MAX_TASK_NAME, Health, Severity, Task
+from dashboard.pages.selects import ANY, FlatSelect, service_choices
 from issues.models import Issue, Status
 from judge.verdicts import Kind
 
@@ -18,24 +16,11 @@ ALL = "all"
 Choices = Iterable[tuple[str, Any]]
 
 
-class FlatSelect(forms.Select):
-    """Django renders a template for each option, which is slow for hundreds of services."""
-
-    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        options = format_html_join(
-            "",
-            '<option value="{}"{}>{}</option>',
-            ((key, " selected" * (key == value), label) for key, label in self.choices),
-        )
-        every = flatatt(self.build_attrs(self.attrs, attrs))
-        return format_html('<select name="{}"{}>{}</select>', name, every, options)
-
-
 def _choice(label: str, choices: Choices = (), **options: Any) -> django_filters.ChoiceFilter:
     return django_filters.ChoiceFilter(
         label=label,
-        choices=list(choices),
-        empty_label="Any",
+        choices=[ANY, *choices],
+        empty_label=None,
         widget=FlatSelect,
         error_messages={"invalid_choice": f'There is no {label.lower()} "%(value).40s".'},
         **options,
@@ -60,10 +45,8 @@ class _ListFilter(django_filters.FilterSet):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        services = list(Service.objects.values_list("name", "environment"))
-        for column, field in enumerate(["service", "environment"]):
-            names = sorted({service[column] for service in services})
-            self.filters[field].extra["choices"] = [(name, name) for name in names]
+        for field, choices in service_choices().items():
+            self.filters[field].extra["choices"] = choices
 
     def search(self, rows: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
         for word in text.split()[:10]:

@@ -8,12 +8,11 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.http import QueryDict
 from django.utils import timezone
 
-from catalog.models import MAX_TASK_NAME, Service
-from dashboard.pages.filters import FlatSelect
+from catalog.models import MAX_TASK_NAME
+from dashboard.pages.selects import ANY, FlatSelect, service_choices
 from runs.history import RunFilter
 from runs.models import MAX_LABEL, State
 
-_ANY = ("", "Any")
 _YEARS = "Use a year from 1970 to 2199."
 DEFAULT_DAYS = 30
 
@@ -59,17 +58,15 @@ class RunForm(_DatedForm):
     service = _choice("Service")
     environment = _choice("Environment")
     component = forms.CharField(required=False, max_length=MAX_LABEL)
-    kind = _choice("Kind", _ANY, ("scheduled", "Scheduled"), ("ad_hoc", "Ad hoc"))
-    outcome = _choice("Outcome", _ANY, *State.choices)
+    kind = _choice("Kind", ANY, ("scheduled", "Scheduled"), ("ad_hoc", "Ad hoc"))
+    outcome = _choice("Outcome", ANY, *State.choices)
     since = _day("From")
     until = _day("To")
 
     def __init__(self, query: QueryDict) -> None:
         super().__init__(query)
-        services = list(Service.objects.values_list("name", "environment"))
-        for column, field in enumerate(["service", "environment"]):
-            names = sorted({service[column] for service in services})
-            self.fields[field].choices = [_ANY, *((name, name) for name in names)]  # type: ignore[attr-defined]
+        for field, choices in service_choices().items():
+            self.fields[field].choices = choices  # type: ignore[attr-defined]
 
     @property
     def narrowed(self) -> bool:
