@@ -86,7 +86,8 @@ def moment(value: Any) -> float:
         number = parsed.timestamp()
     if not number >= EARLIEST:
         raise ValueError("must be a time from 1970 on")
-    return float(min(number, LATEST))
+    # PostgreSQL refuses to divide a number such as 1e-320, which would stop every cleanup.
+    return float(min(number, LATEST)) if number >= 1 else EARLIEST
 
 
 def due_time(value: Any) -> float:

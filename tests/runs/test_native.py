@@ -108,6 +108,11 @@ def test_a_body_that_cannot_be_read_is_refused(body, status):
     assert refusal(body).status == status
 
 
+def test_a_time_too_small_to_divide_is_zero():
+    event = parse(occurred_at=1e-320, scheduled_for=5e-324)
+    assert (event.at, event.values) == (0, {"scheduled_for": 0})
+
+
 def test_text_keeps_its_tail_and_loses_only_what_is_not_text():
     assert parse(output="a" * 10_000 + "end").values["output"] == "a" * 9997 + "end"
     body = LINE[:-1] + b', "output": "caf\xe9\n\\u0000\\ud800 \xc3\xa9", "db_queries": NaN}'
