@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import deque
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -10,7 +11,7 @@ from judge.schedules import ScheduleError, check_schedule
 # Debian's cron refuses a whole crontab for one longer command.
 MAX_COMMAND_BYTES = 998
 
-VARIABLE = re.compile(r"""[ \t]*("[^"]*"|'[^']*'|[^\s=]+)[ \t]*=[ \t]*(.*?)[ \t]*""")
+VARIABLE = re.compile(r"""[ \t]*("[^"]*"|'[^']*'|[^\s=]+)[ \t]*=[ \t]*+(.*[^ \t]|)[ \t]*+""")
 # cronie lets a leading "-" turn logging off.
 JOB = re.compile(
     r"[ \t]*-?(?P<schedule>@\w+|[\d*~][^ \t]*(?:[ \t]+[\w*~,/#?-]+){4})[ \t]+(?P<rest>[^ \t*].*)"
@@ -211,9 +212,9 @@ def _task_name(job: _Job) -> str:
     """The program or script, and a hash that tells apart the lines that share it."""
     steps = [step.strip("({ \t").split() for step in re.split(r"&&|\|\|?|;", job.command)]
     words = next((step for step in steps if step and step[0] not in PREAMBLE), [])
-    names = [PurePosixPath(word.strip("\"'")).name for word in words if "=" not in word]
+    names = deque(PurePosixPath(word.strip("\"'")).name for word in words if "=" not in word)
     while len(names) > 1 and (names[0] in LAUNCHERS or re.match(r"-|\d|.*\.lock$", names[0])):
-        names.pop(0)
+        names.popleft()
     program = names[0] if names else ""
     if INTERPRETER.fullmatch(program):
         program = next((name for name in names if SCRIPT.fullmatch(name)), program)

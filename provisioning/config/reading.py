@@ -15,6 +15,7 @@ from provisioning.config.sections import SECTIONS
 
 MAX_CHARACTERS = 20_000_000
 MAX_PROBLEMS = 20
+MAX_DEPTH = 10
 Config = dict[str, list[Entry]]
 
 
@@ -38,13 +39,30 @@ def _load(path: Path) -> dict[str, Any]:
             text = file.read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS:
             raise ConfigError(f"It is longer than {MAX_CHARACTERS:,} characters.")
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"It cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError("It is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"It is not valid TOML: {error}.{_key_at(str(error), text)}") from None
+    for name, content in document.items():
+        _check_size(name[:100], content, MAX_DEPTH)
+    return document
+
+
+def _check_size(place: str, value: object, depth: int) -> None:
+    """tomllib reads dotted keys and hexadecimal numbers of any length, which cannot be printed."""
+    if not depth:
+        raise ConfigError(f"{place}: it is nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ConfigError(f"{place}: the number is too large.")
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            _check_size(f"{place}: {name[:100]}", inner, depth - 1)
+    elif isinstance(value, list):
+        for inner in value:
+            _check_size(place, inner, depth - 1)
 
 
 def _key_at(message: str, text: str) -> str:

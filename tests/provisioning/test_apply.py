@@ -149,6 +149,8 @@ def test_changes_show_old_and_new_values_but_no_secret(apply, monkeypatch):
         ('"5m"', "nan", "missed_after: "),
         ('"5m"', "-1", "missed_after: "),
         ('"5m"', "true", "missed_after: "),
+        pytest.param('"5m"', "{" + "a." * 1500 + "a = 1}", "more than 10 deep", id="deep"),
+        pytest.param('"sync:*"', "0x" + "f" * 9000, "task: the number is too large", id="long"),
         ("threshold = 3", "threshold = 0", "entry 1 (sync:*): failure_threshold: must be at least"),
         ("failure_threshold", "max_failure_probes", "It is a key of [defaults]"),
         ("failure_threshold = 3", 'enabled = "no"', "enabled: must be true or false"),

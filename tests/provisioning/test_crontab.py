@@ -117,6 +117,11 @@ def test_only_the_jobs_change():
     assert wrapped.jobs == 4
 
 
+def test_a_setting_with_a_long_gap_is_read_without_backtracking():
+    text = f"A=b{' ' * 2_000_000}c \n"
+    assert wrap(text).text == text
+
+
 def test_importing_twice_changes_nothing_more():
     once = wrap(USER_CRONTAB).text
     assert wrap(once).text == once
