@@ -18,7 +18,7 @@ from store.schema import migrate
 
 
 class Command(command.Command):
-    help = "Migrate, then serve the pages, the API and the report endpoints."
+    help = "Migrates, then serves the pages, the API and the report endpoints."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")

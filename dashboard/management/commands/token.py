@@ -13,7 +13,7 @@ from judge.times import iso
 
 
 class Command(command.Command):
-    help = "Create, list and revoke API tokens."
+    help = "Creates, lists and revokes API tokens."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb", required=True)

@@ -9,7 +9,7 @@ from store.backup import BackupError, back_up
 
 
 class Command(command.Command):
-    help = "Write a consistent copy of a live SQLite ledger."
+    help = "Writes a consistent copy of a live SQLite ledger."
     # Creating an empty ledger here would let a wrong data folder overwrite a good copy.
     uses_database = False
 

@@ -29,7 +29,7 @@ MAX_CRONTAB_BYTES = 4 * 1024 * 1024
 
 
 class Command(command.Command):
-    help = "Bring jobs over from a crontab or from Healthchecks."
+    help = "Brings jobs over from a crontab or from Healthchecks."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         sources = parser.add_subparsers(dest="source", required=True)

@@ -11,7 +11,7 @@ from store.backup import BackupError, restore
 
 
 class Command(command.Command):
-    help = "Load a backup into the configured database, SQLite or PostgreSQL. Stop Truant first."
+    help = "Loads a backup into the database, SQLite or PostgreSQL. Stop Truant first."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)

@@ -11,7 +11,7 @@ from scanner.jobs import JOBS, run_job
 
 
 class Command(command.Command):
-    help = "Make one pass now, then send the notifications that are due."
+    help = "Makes one pass now, then sends the notifications that are due."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--json", action="store_true")

@@ -12,7 +12,7 @@ from scanner.jobs import JOBS, due_jobs, run_job
 
 
 class Command(command.Command):
-    help = "Run whichever periodic jobs are due: for a plain cron entry."
+    help = "Runs whichever periodic jobs are due: for a plain cron entry."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("job", nargs="?", choices=list(JOBS), help="consider only this one")
