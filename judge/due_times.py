@@ -93,7 +93,10 @@ class Pattern:
         day = start
         while 0 <= day <= LAST_DAY:
             local = date.fromordinal(EPOCH + day)
-            if local.month in self.months and local.year in self.years:
+            if local.year not in self.years:
+                edge = date(local.year, 12, 31) if step > 0 else date(local.year, 1, 1)
+                day = edge.toordinal() - EPOCH + step
+            elif local.month in self.months:
                 if self.on_day(local):
                     yield day
                 day += step
