@@ -1,4 +1,6 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from catalog.models import Defaults, Override
 from judge.verdicts import Kind
@@ -82,6 +84,12 @@ def test_a_preview_shows_tasks_and_issues_and_saves_nothing(admin_client):
     assert "Failing: sync:&lt;b&gt;" in page
     assert 'value="sync:*"' in page
     assert not Override.objects.exists()
+
+
+def test_a_preview_reads_the_issues_once(admin_client):
+    with CaptureQueriesContext(connection) as queries:
+        submit(admin_client, ADD, task="*", failure_threshold="4", _preview="1")
+    assert sum(query["sql"].startswith('SELECT "issues_issue"."id"') for query in queries) == 1
 
 
 def test_a_preview_of_a_bad_form_shows_its_errors(admin_client):
