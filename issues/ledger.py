@@ -14,7 +14,7 @@ from django.db.models import Q, QuerySet
 from issues.models import HistoryEntry, Issue, Status
 from issues.transition import Event, Refused, Triage, transition
 from judge.verdicts import Kind
-from store.bulk import chunks
+from store.bulk import Writes, chunks
 from store.leases import Holder
 
 # Small enough that a report never waits long behind a pass.
@@ -90,18 +90,13 @@ def _locked(issues: QuerySet[Issue]) -> QuerySet[Issue]:
 def _apply(
     events: Sequence[tuple[Issue, Event]], now: datetime, pass_token: str = ""
 ) -> list[HistoryEntry]:
-    new: list[Issue] = []
-    changed: list[Issue] = []
-    entries = []
+    writes, entries = Writes(Issue), []
     for issue, event in events:
-        before = _state(issue)
+        before = writes.columns_of(issue)
         if entry := transition(issue, event, now):
             entry.pass_token = pass_token
             entries.append(entry)
-        if _state(issue) != before:
-            (changed if issue.pk else new).append(issue)
-    Issue.objects.bulk_create(new)
-    Issue.objects.bulk_create(
-        changed, update_conflicts=True, update_fields=_CHANGING, unique_fields=["id"]
-    )
+        if issue.status:
+            writes.add(issue, before)
+    writes.save()
     return HistoryEntry.objects.bulk_create(entries)

@@ -14,11 +14,11 @@ from catalog.keys import create_key, find_key
 from catalog.models import MAX_TASK_NAME, Health, Service, SetBy, Task
 from judge.facts import DEFAULT_ENVIRONMENT
 from judge.schedules import ScheduleError
-from provisioning.config.section import Writes
 from provisioning.healthchecks_api import Check, ImportFailure, identity_of
 from runs import fields
 from runs.models import Summary
 from runs.ping_targets import grace_thresholds
+from store.bulk import Writes
 
 _NOT_CARRIED: dict[str, Callable[[Check], object]] = {
     "Integrations. Add channels and rules here": lambda c: c.channels,

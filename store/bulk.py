@@ -1,9 +1,10 @@
-"""Writes of many rows in one statement, without building a model for each."""
+"""Writes of many rows in one statement."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Model
 
 T = TypeVar("T")
@@ -35,3 +36,37 @@ def _execute(sql: str, rows: Sequence[Sequence[Any]]) -> None:
     if rows:
         with connection.cursor() as cursor:
             cursor.executemany(sql, rows)
+
+
+class Writes:
+    """Saves many rows in a few statements, and of each only the columns that changed."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._fields = [field for field in model._meta.concrete_fields if not field.generated]
+        self._new: list[Any] = []
+        self._changed: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+
+    def columns_of(self, row: Any) -> list[object]:
+        return [getattr(row, column.attname) for column in self._fields]
+
+    def add(self, row: Any, before: list[object]) -> None:
+        """`before` is what `columns_of` gave for the row as it was read."""
+        if row._state.adding:
+            self._new.append(row)
+            return
+        pairs = zip(self._fields, before, self.columns_of(row), strict=True)
+        if changed := tuple(column.name for column, old, new in pairs if old != new):
+            self._changed[changed].append(row)
+
+    def save(self) -> None:
+        # `connection` is a proxy, which would look this up again for every value.
+        database = connections[DEFAULT_DB_ALIAS]
+        for names, rows in self._changed.items():
+            columns = [self._model._meta.get_field(name) for name in names]
+            values = [
+                [*(c.get_db_prep_save(getattr(row, c.attname), database) for c in columns), row.pk]
+                for row in sorted(rows, key=lambda row: row.pk)
+            ]
+            update_rows(self._model, [column.column for column in columns], values)
+        self._model.objects.bulk_create(self._new, batch_size=1000)

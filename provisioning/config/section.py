@@ -1,16 +1,14 @@
 """A section of the file, and how its entries become rows unless it says otherwise."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from django.db import connection
 from django.db.models import QuerySet
 
 from provisioning.config.keys import Key
-from store.bulk import chunks, update_rows
+from store.bulk import Writes, chunks
 
 Identity = tuple[Any, ...]
 Values = dict[str, Any]
@@ -126,37 +124,3 @@ class Section:
     def selecting(self, rows: Sequence[Any]) -> Iterable[QuerySet[Any]]:
         for part in chunks(sorted(row.pk for row in rows), 500):
             yield self.model.objects.filter(pk__in=part)
-
-
-class Writes:
-    """Saves many rows in a few statements, and of each only the columns that changed."""
-
-    def __init__(self, model: Any) -> None:
-        self._model = model
-        self._fields = model._meta.concrete_fields
-        self._new: list[Any] = []
-        self._changed: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
-
-    def columns_of(self, row: Any) -> list[object]:
-        return [getattr(row, column.attname) for column in self._fields]
-
-    def add(self, row: Any, before: list[object]) -> None:
-        """`before` is what `columns_of` gave for the row as it was read."""
-        if row._state.adding:
-            self._new.append(row)
-            return
-        pairs = zip(self._fields, before, self.columns_of(row), strict=True)
-        if changed := tuple(column for column, old, new in pairs if old != new):
-            self._changed[changed].append(row)
-
-    def save(self) -> None:
-        for columns, rows in self._changed.items():
-            values = [
-                [
-                    *(c.get_db_prep_save(getattr(row, c.attname), connection) for c in columns),
-                    row.pk,
-                ]
-                for row in sorted(rows, key=lambda row: row.pk)
-            ]
-            update_rows(self._model, [column.column for column in columns], values)
-        self._model.objects.bulk_create(self._new, batch_size=1000)

@@ -14,7 +14,8 @@ from issues.retirement import retire_tasks
 from judge.facts import DEFAULT_ENVIRONMENT
 from judge.schedules import ScheduleError
 from provisioning.config.keys import TEXT, model_keys
-from provisioning.config.section import Change, Entry, Identity, Section, Values, Writes
+from provisioning.config.section import Change, Entry, Identity, Section, Values
+from store.bulk import Writes
 
 _PLACE = ("service", "environment")
 # Jobs already use them in their URLs, so leaving one out does not take it away.
@@ -28,11 +29,12 @@ class Tasks(Section):
         own = {name: value for name, value in given.items() if name not in _PLACE}
         task = Task(**own)
         task.clean_fields(exclude=_TASK_FIELDS - own.keys())
+        values = self.values_of(task)
         try:
-            _declare(Task(), self.values_of(task), now)
+            _declare(task, values, now)
         except ScheduleError as error:
             raise ValidationError({error.field: str(error)}) from None
-        return self.values_of(task) | place
+        return values | place
 
     def values_of(self, row: Any) -> Values:
         return {name: getattr(row, name) for name in self.keys if name not in _PLACE}
