@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from issues.models import HistoryEntry, Issue
+from issues.models import Issue
 from judge.times import iso
 
 
@@ -31,8 +31,5 @@ def issue_json(issue: Issue, now: datetime) -> dict[str, Any]:
 
 
 def issue_with_history_json(issue: Issue, now: datetime) -> dict[str, Any]:
-    return issue_json(issue, now) | {"history": [_entry_json(e) for e in issue.history.all()]}
-
-
-def _entry_json(entry: HistoryEntry) -> dict[str, Any]:
-    return {"at": iso(entry.at), "action": entry.action, "by": entry.by, "note": entry.note}
+    entries = issue.history.values("at", "action", "by", "note")
+    return issue_json(issue, now) | {"history": [e | {"at": iso(e["at"])} for e in entries]}

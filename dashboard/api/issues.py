@@ -11,7 +11,7 @@ from pydantic import Field
 
 from catalog.models import Severity
 from dashboard.api.auth import ResponderToken
-from dashboard.api.paging import SERVICE_PATHS, Page, ServiceListing, page
+from dashboard.api.paging import SERVICE_PATHS, Page, ServiceListing, encoded, page
 from dashboard.api.values import Duration, Moment, Name, Shape, Text
 from issues import ledger
 from issues.models import Action, Issue, Status
@@ -95,8 +95,8 @@ def list_issues(request: HttpRequest, query: Query[IssueListing]) -> HttpRespons
 
 
 @router.get("/{int:id}", response=IssueWithHistory)
-def get_issue(request: HttpRequest, id: int) -> dict[str, Any]:
-    return issue_with_history_json(_find(id), timezone.now())
+def get_issue(request: HttpRequest, id: int) -> HttpResponse:
+    return encoded(issue_with_history_json(_find(id), timezone.now()))
 
 
 def _add_action(verb: str, action: Action) -> None:
@@ -108,7 +108,7 @@ def _add_action(verb: str, action: Action) -> None:
         url_name=f"{verb}_issue",
         summary=verb.title(),
     )
-    def act(request: HttpRequest, id: int, body: Decision = _NO_DECISION) -> dict[str, Any]:
+    def act(request: HttpRequest, id: int, body: Decision = _NO_DECISION) -> HttpResponse:
         return _triage(request, id, action, body)
 
 
@@ -119,7 +119,7 @@ _add_action("comment", Action.COMMENTED)
 
 
 @router.post("/{int:id}/snooze", response=IssueWithHistory, auth=ResponderToken())
-def snooze_issue(request: HttpRequest, id: int, body: Snooze = _NO_SNOOZE) -> dict[str, Any]:
+def snooze_issue(request: HttpRequest, id: int, body: Snooze = _NO_SNOOZE) -> HttpResponse:
     if (body.until is None) == (body.duration is None):
         raise HttpError(422, 'Give either "for", such as "4h", or "until", a time.')
     until = body.until or timezone.now() + timedelta(seconds=body.duration or 0)
@@ -134,7 +134,7 @@ def _find(pk: int) -> Issue:
 
 def _triage(
     request: HttpRequest, pk: int, action: Action, body: Decision, until: datetime | None = None
-) -> dict[str, Any]:
+) -> HttpResponse:
     now = timezone.now()
     triage = Triage(action, request.user.get_username(), body.note or "", until)
     try:
@@ -142,4 +142,4 @@ def _triage(
     except Refused as refusal:
         replaced = body.episode not in (_find(pk).episode, None)
         raise HttpError(409 if replaced else 422, str(refusal)) from refusal
-    return issue_with_history_json(_find(pk), now)
+    return encoded(issue_with_history_json(_find(pk), now))

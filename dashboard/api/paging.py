@@ -54,6 +54,9 @@ class Page(Shape, Generic[Item]):
 
 
 def page(items: list[dict[str, Any]], count: int, **more: Any) -> HttpResponse:
+    return encoded({"items": items, "count": count, **more})
+
+
+def encoded(body: dict[str, Any]) -> HttpResponse:
     """Encoded directly: checking 10,000 rows against a schema takes longer than reading them."""
-    body = msgspec.json.encode({"items": items, "count": count, **more})
-    return HttpResponse(body, content_type="application/json")
+    return HttpResponse(msgspec.json.encode(body), content_type="application/json")
