@@ -52,6 +52,7 @@ class Command(command.Command):
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
         # Only a warning: a service's first deploy comes before Truant has seen it.
-        if not any(matches(window.service, known.name) for known in Service.objects.all()):
+        known = Service.objects.values_list("name", flat=True)
+        if not any(matches(window.service, name) for name in known):
             self.stderr.write(command.printable(f'Truant knows no service "{service}" yet.'))
         return {"id": window.pk, "service": window.service, **scope, "end": iso(window.end)}
