@@ -1,4 +1,4 @@
-"""The latest outcomes of many tasks, in one query whose cost does not grow with their history."""
+"""The latest outcomes of many tasks, in queries whose cost does not grow with their history."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from catalog.models import Task
 from catalog.policy import load_policy
 from judge.patterns import PastRun
 from runs.models import State
-
-LENGTH = 12
+from scanner.gauges.outcomes import KEPT, noted_outcomes
 
 # The index orders a task's attempts only within one outcome and kind, so each is asked apart.
 _NEWEST = f"""
@@ -18,7 +17,7 @@ _NEWEST = f"""
     WHERE n.task_id = t.id AND n.outcome = o.column1 AND n.ad_hoc = k.column1 AND NOT EXISTS (
         SELECT 1 FROM runs_attempt l
         WHERE l.task_id = n.task_id AND l.run_id = n.run_id AND l.attempt > n.attempt)
-    ORDER BY n.began DESC LIMIT {LENGTH}"""
+    ORDER BY n.began DESC LIMIT {KEPT}"""
 _STRIPS = """
     SELECT t.id, a.began, a.outcome FROM catalog_task t
     CROSS JOIN (VALUES ('running'), ('succeeded'), ('failed'), ('skipped')) o
@@ -39,12 +38,15 @@ def recent_outcomes(tasks: Sequence[Task], now: float) -> dict[int, list[PastRun
         cursor.execute(sql, [task.pk for task in tasks])
         for task_id, began, outcome in cursor.fetchall():
             found[task_id].append((began, outcome))
+    unreported = [task.pk for task in tasks if task.pk not in found and "gauges" in task.sources]
+    for task_id, states in noted_outcomes(unreported).items():
+        found[task_id] = [(now, state) for state in states]
     policy, strips = load_policy(), {}
     for task in tasks:
         limits = policy.for_task(task.key, task.own_thresholds).thresholds
         lost_before = now - limits.overrun_after - limits.lost_after
         strips[task.pk] = [
             PastRun(began, State.LOST if state == State.RUNNING and began < lost_before else state)
-            for began, state in found[task.pk][-LENGTH:]
+            for began, state in found[task.pk][-KEPT:]
         ]
     return strips

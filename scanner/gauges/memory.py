@@ -26,6 +26,14 @@ class Count(msgspec.Struct, omit_defaults=True):
     waiting_since: float | None = None
 
 
+class Outcomes(msgspec.Struct, array_like=True):
+    """The latest outcomes, a letter each, and the success and failures that they account for."""
+
+    letters: str = ""
+    success: float = 0
+    failures: int = 0
+
+
 class TaskMemory(msgspec.Struct, omit_defaults=True):
     last_start: float = 0
     last_success: float = 0
@@ -41,6 +49,7 @@ class TaskMemory(msgspec.Struct, omit_defaults=True):
     failures: Count = msgspec.field(default_factory=Count)
     skip_total: float = 0
     skips: Count | None = None
+    outcomes: Outcomes = msgspec.field(default_factory=Outcomes)
 
     @property
     def has_run(self) -> bool:

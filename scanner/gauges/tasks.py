@@ -7,6 +7,7 @@ from judge.facts import NO_STREAK, UNSEEN, Running, Streak, TaskFacts, Unseen, n
 from judge.policy import TaskPolicy
 from scanner.gauges import evidence
 from scanner.gauges.memory import Count, TaskMemory
+from scanner.gauges.outcomes import note_outcomes
 from scanner.gauges.series import (
     DUE,
     FAILED,
@@ -185,7 +186,7 @@ class TaskView:
     def facts(self) -> TaskFacts:
         memory, service, gauges = self.memory, self.service, self.gauges
         self._follow_listing()
-        memory.skip_total = self._skip_total()
+        skips_before, memory.skip_total = memory.skip_total, self._skip_total()
         due, interval = gauges.get(DUE, 0), gauges.get(INTERVAL, 0)
         has_run = memory.has_run
         unseen_due = self._why_due_is_unseen() if has_run else ""
@@ -197,6 +198,9 @@ class TaskView:
         failures = _streak(memory.failures) if has_run else NO_STREAK
         if isnan(gauges.get(SUCCEEDED, 0)):
             failures = UNSEEN
+        # Skips counted before first sight could be of any age.
+        new_skips = int(memory.skip_total - skips_before) if self.seen_until else 0
+        note_outcomes(memory, 0 if failures is UNSEEN else failures.count, new_skips)
         skips = _streak(memory.skips) if "skip_threshold" in self.policy.explicit else NO_STREAK
         return TaskFacts(
             as_of=service.as_of,

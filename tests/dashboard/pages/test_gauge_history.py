@@ -36,6 +36,7 @@ def test_a_gauge_tasks_history_comes_from_prometheus_and_never_holds_up_its_page
     assert admin.get(f"/issues/{issue.pk}/allow/").context["longest"] == 3500
 
     prometheus.stop()
+    assert "1 succeeded, 1 failed; latest failed" in admin.get("/tasks/").text
     assert f'data-load="/tasks/{task.pk}/gauges/' in admin.get(f"/tasks/{task.pk}/").text
     for path in (f"/tasks/{task.pk}/gauges/", f"/issues/{issue.pk}/allow/"):
         assert "Its history could not be read" in admin.get(path).text

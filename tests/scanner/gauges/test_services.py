@@ -5,6 +5,7 @@ from django.test.utils import CaptureQueriesContext
 from catalog.models import Service, Task
 from issues.models import Issue
 from issues.retirement import retire_services, retire_tasks
+from scanner.gauges.outcomes import noted_outcomes
 from scanner.gauges.timeline import GaugeRun, read_timeline
 from tests.scanner.gauges.stories import ORIGIN, Library, moment
 from tests.support.scheduler import DAY, FAILED, HOUR, MINUTE, gauge
@@ -240,3 +241,9 @@ def test_a_timeline_is_rebuilt_from_the_store(watch):
         GaugeRun(ORIGIN + 20 * M + 2, "skipped"),
         GaugeRun(ORIGIN + 40 * M + 2, "running"),
     ]
+
+
+def test_passes_note_each_outcome_once(watch):
+    watch(varied_runs).scan(*range(5 * M, 45 * M, 2 * M))
+    pk = Task.objects.get().pk
+    assert noted_outcomes([pk]) == {pk: ["succeeded", "failed", "skipped"]}
