@@ -2,9 +2,10 @@
 
 import re
 from calendar import monthrange
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -105,32 +106,46 @@ def read_cron(expression: str, zone: ZoneInfo, dialect: Dialect) -> Pattern:
     written = ["0", *written][-6:]
     layout = (SECOND, MINUTE, HOUR, MONTH_DAY, MONTH, WEEKDAY)
     second, minute, hour, days, month, weekdays = (
-        [_translate(term, field, dialect) for term in text.upper().split(",")]
-        for field, text in zip(layout, written, strict=True)
+        _terms(text, field, dialect) for field, text in zip(layout, written, strict=True)
     )
     both = dialect.needs_both_days(written[3]) or dialect.needs_both_days(written[5])
-
-    # cronsim has no W. It sees the days without the months, as it takes 30 February for a typo.
-    near = sorted({int(term[:-1]) for term in days if NEAREST_WEEKDAY.fullmatch(term)})
-    days = [term for term in days if not NEAREST_WEEKDAY.fullmatch(term)]
+    on_day, day_words = _read_days(days, weekdays, both)
     clock = _cronsim(second, minute, hour, ["*"], month, ["*"])
-    dates = _cronsim(["0"], ["0"], days or ["1"], ["*"], weekdays)
-    if not days:
-        dates.days.clear()
-
-    def on_day(day: date) -> bool:
-        in_month = dates.match_dom(day) or any(day.day == _weekday_near(n, day) for n in near)
-        return (in_month and dates.match_dow(day)) if both else (in_month or dates.match_dow(day))
-
     return Pattern(
         times=TimesOfDay.of(clock.hours, clock.minutes, clock.seconds),
         on_day=on_day,
-        day_words=_day_words(dates, near, both),
+        day_words=day_words,
         months=tuple(clock.months),
         zone=zone,
         missing=dialect.missing,
         repeats=dialect.repeats,
     )
+
+
+# A fleet's schedules may all differ, but they are made of few different fields.
+@lru_cache(maxsize=1024)
+def _terms(text: str, field: Field, dialect: Dialect) -> tuple[str, ...]:
+    return tuple(_translate(term, field, dialect) for term in text.upper().split(","))
+
+
+@lru_cache(maxsize=1024)
+def _read_days(
+    days: tuple[str, ...], weekdays: tuple[str, ...], both: bool
+) -> tuple[Callable[[date], bool], str]:
+    """The test of a date, and the same in words."""
+    # cronsim has no W. It sees the days without the months, as it takes 30 February for a typo.
+    near = sorted({int(term[:-1]) for term in days if NEAREST_WEEKDAY.fullmatch(term)})
+    plain = [term for term in days if not NEAREST_WEEKDAY.fullmatch(term)]
+    dates = _cronsim(["0"], ["0"], plain or ["1"], ["*"], weekdays)
+    if not plain:
+        dates.days.clear()
+
+    @lru_cache(maxsize=64)
+    def on_day(day: date) -> bool:
+        in_month = dates.match_dom(day) or any(day.day == _weekday_near(n, day) for n in near)
+        return (in_month and dates.match_dow(day)) if both else (in_month or dates.match_dow(day))
+
+    return on_day, _day_words(dates, near, both)
 
 
 def _split(expression: str, dialect: Dialect) -> list[str]:
@@ -266,7 +281,7 @@ def _refusal(term: str, field: Field, advice: str) -> ScheduleError:
     return ScheduleError(f"{term!r} is not a valid {field.name}. {advice}")
 
 
-def _cronsim(*fields: list[str]) -> CronSim:
+def _cronsim(*fields: Sequence[str]) -> CronSim:
     # Only the parsed fields and the date matchers are used, so any start will do.
     return CronSim(" ".join(",".join(terms) for terms in fields), datetime.min)  # noqa: DTZ901
 
