@@ -36,7 +36,7 @@ class Beat(Scheduler):
                     "truant.run_job",
                     [job.name],
                     expires=_LONGEST_PAUSE,
-                    time_limit=job.limit,
+                    time_limit=int(job.limit),
                     ignore_result=True,
                     retry=False,
                 )
