@@ -18,7 +18,9 @@ class _Outages(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         raised = record.exc_info[1] if record.exc_info else None
         mentioned = record.args if isinstance(record.args, tuple) else ()
-        error = next((e for e in (*_chain(raised), *mentioned) if isinstance(e, self._errors)), None)
+        error = next(
+            (e for e in (*_chain(raised), *mentioned) if isinstance(e, self._errors)), None
+        )
         if error is None and getattr(record, "status_code", None) != 503:
             return True
         now, topic = time.monotonic(), (str(record.msg), str(error or record.args))
