@@ -15,6 +15,7 @@ from catalog.validators import validate_headers
 from issues.models import Issue
 from judge.policy import matches
 from judge.schedules import ScheduleError, check_schedule, parse_zone
+from judge.times import EARLIEST, LATEST
 from judge.verdicts import Kind
 from notifications import validators
 
@@ -185,6 +186,9 @@ class MaintenanceWindow(Scoped):
         # A value that failed its own field's check is still here, unconverted.
         if isinstance(self.start, str) or isinstance(self.end, str):
             return
+        for name, moment in {"start": self.start, "end": self.end}.items():
+            if moment and not EARLIEST <= moment.timestamp() < LATEST:
+                raise ValidationError({name: "Use a year from 1970 to 2199."})
         if self.start and self.end and self.end <= self.start:
             raise ValidationError({"end": "The end must come after the start."})
         if self.schedule:

@@ -72,6 +72,14 @@ def test_a_rule_and_a_window_take_durations_as_typed(admin_client, ops):
     assert MaintenanceWindow.objects.get().duration == 5400 and "for 1h30m" in page.text
 
 
+@pytest.mark.parametrize(("field", "day"), [("start", "0001-01-01"), ("end", "9999-12-31")])
+def test_a_window_at_the_edge_of_the_calendar_is_refused(admin_client, field, day):
+    fields = {"timezone": "UTC", "start_0": "2027-03-01", "end_0": "2027-03-02", f"{field}_0": day}
+    times = {"start_1": "00:00", "end_1": "23:59"}
+    page = admin_client.post(f"{ADMIN}/maintenancewindow/add/", fields | times)
+    assert page.context["adminform"].form.errors == {field: ["Use a year from 1970 to 2199."]}
+
+
 def test_the_digest_has_one_form(admin_client):
     for at in ("07:30", "09:00"):
         form = admin_client.get(f"{ADMIN}/digestsettings/").url
