@@ -18,14 +18,21 @@ _RUNS = """
     FROM (SELECT t.id, t.service_id, n, {now} - 10 - t.id % 600 - n * {step} AS began
         FROM catalog_task t CROSS JOIN ago WHERE t.id BETWEEN {first} AND {last}) runs
 """
+# For `Instance.python`: leaves a run of the first task hanging.
+HANG = """
+import time
+from runs.models import Attempt
+began = time.time() - 7200
+Attempt.objects.create(task_id=1, service_id=1, run_id="hung", first_at=began, started_at=began)
+"""
 
 
 @contextmanager
-def seeded(tasks: int, runs: int, services: int = 10) -> Iterator[Instance]:
+def seeded(tasks: int, runs: int, services: int = 10, **settings: str) -> Iterator[Instance]:
     """A throwaway instance with an admin and such a fleet, whose scan is never overdue."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Instance(folder, TRUANT_SCAN_INTERVAL="3600")) as truant,
+        closing(Instance(folder, TRUANT_SCAN_INTERVAL="3600", **settings)) as truant,
     ):
         truant.run("migrate")
         truant.create_admin()

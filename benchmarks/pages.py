@@ -6,7 +6,7 @@ from functools import partial
 
 import requests
 
-from benchmarks.fleet import seeded
+from benchmarks.fleet import HANG, seeded
 from benchmarks.report import Row, alternate
 from tests.support.instance import Instance
 
@@ -19,19 +19,13 @@ PATHS = [
 ]
 # Three tasks in ten get an issue, so that the small fleet fills a page of the inbox too.
 _TOO_SHORT = "".join(f'[[overrides]]\ntask = "*{n}"\nmin_duration = "1m"\n' for n in (1, 2, 3))
-_HANG = """
-import time
-from runs.models import Attempt
-began = time.time() - 7200
-Attempt.objects.create(task_id=1, service_id=1, run_id="hung", first_at=began, started_at=began)
-"""
 
 
 @contextmanager
 def served_fleet(tasks: int) -> Iterator[tuple[Instance, requests.Session]]:
     """A server with no timer beside it, and a session that is signed in to it."""
     with seeded(tasks, tasks * RUNS_EACH) as truant:
-        truant.python(_HANG)
+        truant.python(HANG)
         truant.run("scan")
         truant.apply(_TOO_SHORT)
         truant.run("scan")
