@@ -1,5 +1,6 @@
 """Where Truant cannot see, and the notices about connections that go down and come back."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +26,11 @@ class Spot:
     service_id: int | None = None
     store: str = ""
     """The name of the connection, if one is down."""
+
+
+def topic_of(kind: str, subject: object) -> str:
+    """A topic for a subject of any length."""
+    return f"{kind}:{hashlib.sha256(ascii(subject).encode()).hexdigest()}"
 
 
 def scan_overdue(now: datetime) -> Spot | None:
@@ -71,14 +77,14 @@ def record_blind_spots(
     changed, notices = [], []
     for spot in spots:
         row = stored.pop(spot.topic, None) or BlindSpot(topic=spot.topic, since=spot.since or now)
-        before = (row.text, row.noticed)
+        before = (row.text, row.service_id, row.noticed)
         row.text, row.service_id, row.store = spot.text, spot.service_id, spot.store
         if row.store and not row.noticed and (now - row.since).total_seconds() >= notice_after:
             row.noticed = True
             title = f"Truant is blind: connection {row.store} is down"
             text = f"{row.text} It has been down for {_lasted(row, now)}, and its tasks unjudged."
             notices.append(_notice(row, Severity.CRITICAL, title, text, token, now))
-        if (row.text, row.noticed) != before:
+        if (row.text, row.service_id, row.noticed) != before:
             changed.append(row)
     for row in stored.values():
         if row.noticed:
@@ -89,7 +95,10 @@ def record_blind_spots(
     for gone in chunks([row.pk for row in stored.values()], 500):
         BlindSpot.objects.filter(pk__in=gone).delete()
     BlindSpot.objects.bulk_create(
-        changed, update_conflicts=True, update_fields=["text", "noticed"], unique_fields=["topic"]
+        changed,
+        update_conflicts=True,
+        update_fields=["text", "service", "noticed"],
+        unique_fields=["topic"],
     )
     Notice.objects.bulk_create(notices)
 

@@ -1,14 +1,14 @@
 """Puts every source's facts before the judge, and works out what the pass must write."""
 
-import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from catalog.models import Health
 from issues import ledger
-from issues.blindness import Spot
+from issues.blindness import Spot, topic_of
 from issues.models import Issue, Reason
 from issues.transition import Event, Finding, Unwatched
 from judge.facts import UNSEEN, ServiceFacts, ServiceKey, TaskFacts, TaskKey
@@ -19,6 +19,9 @@ from judge.verdicts import UNKNOWN, Kind, State, Verdict, combine
 from scanner.source import KnownService, KnownTask, Observed, Reading, Scope
 
 BySource = Mapping[str, Mapping[Kind, Verdict]]
+_Unknown = list[tuple[float, TaskKey]]
+# Past this many, one line says it better than one for each.
+_SERVICES_TOLD_APART = 20
 logger = logging.getLogger(__name__)
 
 
@@ -58,14 +61,20 @@ class Judgement:
         return sorted(rows, key=lambda row: row[-1])
 
     def blind_spots(self) -> list[Spot]:
-        """One for each reason why tasks have been unknown for too long."""
-        groups: dict[str, list[tuple[float, TaskKey]]] = defaultdict(list)
+        """Tasks that have been unknown for too long, by reason and service."""
+        reasons: dict[str, dict[int, _Unknown]] = defaultdict(lambda: defaultdict(list))
         for key, observed in self._observed.items():
             if (since := observed.unknown_since) is not None:
-                limits = self._scope.tasks[key].policy.thresholds
-                if self._scope.now - since >= limits.silent_after:
-                    groups[observed.unknown_because].append((since, key))
-        return [_unknown_tasks(because, tasks) for because, tasks in groups.items()]
+                task = self._scope.tasks[key]
+                if self._scope.now - since >= task.policy.thresholds.silent_after:
+                    reasons[observed.unknown_because][task.service_id].append((since, key))
+        spots = []
+        for because, by_service in reasons.items():
+            if len(by_service) > _SERVICES_TOLD_APART:
+                spots.append(_unknown_tasks(because, None, list(chain(*by_service.values()))))
+            else:
+                spots += [_unknown_tasks(because, *group) for group in by_service.items()]
+        return spots
 
     def _judge_service(
         self, key: ServiceKey, known: KnownService, facts: Mapping[str, ServiceFacts]
@@ -223,12 +232,13 @@ def _has_left_for_good(task: KnownTask, facts: Mapping[str, TaskFacts]) -> bool:
     )
 
 
-def _unknown_tasks(because: str, tasks: list[tuple[float, TaskKey]]) -> Spot:
+def _unknown_tasks(because: str, service_id: int | None, tasks: _Unknown) -> Spot:
     keys = sorted(key for _, key in tasks)
     names = ", ".join(f"{key.name} ({key.service})" for key in keys[:3])
     more = f" and {len(keys) - 3:,} more" if len(keys) > 3 else ""
     return Spot(
-        topic=f"unknown:{hashlib.sha256(because.encode()).hexdigest()}",
+        topic=topic_of("unknown", (because, service_id)),
         text=f"Cannot judge {names}{more}: {because}.",
         since=as_datetime(min(since for since, _ in tasks)),
+        service_id=service_id,
     )

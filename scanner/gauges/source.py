@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Any
 
-from issues.blindness import Spot
+from issues.blindness import Spot, topic_of
 from judge.facts import ServiceKey, TaskKey
 from scanner import models
 from scanner.gauges.evidence import run_has_ended
@@ -108,7 +108,7 @@ class _Look:
         self._account_for_absent(services)
         for service, seen in services.items():
             reading.services[service] = seen.facts(scope.now)
-        reading.blind = _listing_nothing(services)
+        reading.blind = _listing_nothing(services, scope)
         return reading
 
     def _view_tasks(self, services: Mapping[Any, ServiceView]) -> None:
@@ -226,17 +226,14 @@ def _cheapest_first(suspects: Mapping[TaskKey, float]) -> dict[TaskKey, float]:
     return dict(sorted(suspects.items(), key=lambda item: -item[1]))
 
 
-def _listing_nothing(services: Mapping[ServiceKey, ServiceView]) -> list[Spot]:
-    names = sorted(
-        f"{key.name} ({key.environment})"
+def _listing_nothing(services: Mapping[ServiceKey, ServiceView], scope: Scope) -> list[Spot]:
+    return [
+        Spot(
+            topic_of("listing-nothing", key),
+            f"The scheduler of {key.name} ({key.environment}) ticks but lists no task, "
+            "as in maintenance mode.",
+            service_id=known.id if (known := scope.services.get(key)) else None,
+        )
         for key, view in services.items()
         if view.tick and not (view.stopped or view.lists_tasks or view.out_of_sight)
-    )
-    if not names:
-        return []
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    text = (
-        f"The scheduler of {', '.join(names[:3])}{more} ticks but lists no task, "
-        "as in maintenance mode."
-    )
-    return [Spot("listing-nothing", text)]
+    ]

@@ -109,6 +109,12 @@ def test_the_stores_own_samples_prove_a_silence_between_distant_passes(watch):
     assert w.issue("service_silent", None).since == moment(29 * M + 40)
 
 
+def test_one_services_blindness_does_not_fail_anothers_health_check(watch, client):
+    watch(silent_beside_another).scan(5 * M, 37 * M, 45 * M)
+    answers = [client.get("/health/schedule", {"service": name}) for name in ("shop", "other")]
+    assert [answer.status_code for answer in answers] == [503, 200]
+
+
 def test_a_retired_service_resolves_quietly_and_comes_back_when_it_ticks(watch):
     w = watch(goes_silent_twice)
     assert w.scan(*range(9 * M, 18 * M, M)) == {"service_silent"}
