@@ -83,7 +83,9 @@ def database(url: str, folder: Path) -> dict[str, Any]:
     if not url.startswith(("postgres:", "postgresql:")):
         raise ValueError("write a postgres:// or sqlite:// URL")
     config = environ.Env.db_url_config(url)
-    config["OPTIONS"] = {"connect_timeout": 5, **config.get("OPTIONS", {})}
+    # Without these, a server that vanishes from the network holds its callers for many minutes.
+    patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+    config["OPTIONS"] = patience | config.get("OPTIONS", {})
     return {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True, **config}
 
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import requests
 from django.core.exceptions import ValidationError
 
+from catalog.validators import validate_url
 from judge.durations import format_duration
 from scanner.models import Connection
-from scanner.validators import validate_url
 
 T = TypeVar("T")
 

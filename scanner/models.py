@@ -4,6 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, MAX_TASK_NAME, Service, Task
+from catalog.validators import validate_header_value, validate_headers, validate_url
 from judge.facts import DEFAULT_ENVIRONMENT, TaskKey
 from scanner import validators
 from scanner.matchers import parse_matchers, validate_series
@@ -23,11 +24,11 @@ class Connection(models.Model):
     name = models.CharField(max_length=100, unique=True)
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.PROMETHEUS)
     profile = models.CharField(max_length=16, choices=Profile, default=Profile.GAUGES)
-    url = models.CharField("URL", max_length=2000, validators=[validators.validate_url])
+    url = models.CharField("URL", max_length=2000, validators=[validate_url])
     username = models.CharField(max_length=200, blank=True, help_text="For basic authentication")
     password = models.CharField(max_length=2000, blank=True)
-    bearer_token = models.TextField(blank=True, validators=[validators.validate_header_value])
-    headers = models.JSONField(default=dict, blank=True, validators=[validators.validate_headers])
+    bearer_token = models.TextField(blank=True, validators=[validate_header_value])
+    headers = models.JSONField(default=dict, blank=True, validators=[validate_headers])
     ca_file = models.CharField(
         "CA file", max_length=1000, blank=True, help_text="Certificates to trust, as a PEM file"
     )

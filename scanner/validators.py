@@ -1,7 +1,6 @@
 """What a connection's fields may hold. No message repeats a value that could be a secret."""
 
 import re
-from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
@@ -9,30 +8,6 @@ _LABEL = r"[a-zA-Z_][a-zA-Z0-9_]*"
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`)"""
 _MATCHER = rf"\s*{_LABEL}\s*(?:=~|!~|!=|=)\s*{_STRING}\s*"
 _MATCHERS = rf"{_MATCHER}(?:,{_MATCHER})*,?\s*"
-
-
-def validate_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or re.search(r"\s", url):
-        raise ValidationError("Write an http or https URL, such as http://127.0.0.1:9090.")
-
-
-def validate_header_value(value: object) -> None:
-    if not isinstance(value, str) or not re.fullmatch(r"(?:[!-~][ -~]*)?", value):
-        raise ValidationError("A header's value must be one line of plain ASCII text.")
-
-
-def validate_headers(headers: object) -> None:
-    if not isinstance(headers, dict):
-        raise ValidationError("Headers are pairs of a name and a value.")
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise ValidationError("A header's name holds only letters, digits and hyphens.")
-        validate_header_value(value)
 
 
 def validate_timeout(seconds: float) -> None:

@@ -1,9 +1,11 @@
 """API tokens, which are shown once, stored hashed, and act as their user."""
 
 import secrets
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
+from django.db import OperationalError
 from django.db.models import QuerySet
 
 from catalog.keys import digest_of
@@ -33,5 +35,7 @@ def user_of(secret: str, now: datetime) -> User | None:
     if token is None:
         return None
     if token.last_used_at is None or now - token.last_used_at > _NOTE_USE_EVERY:
-        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+        # Reading must go on while nothing can be written, as on a full disk.
+        with suppress(OperationalError):
+            ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
     return token.user
