@@ -13,6 +13,7 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet, Value
+from django.db.models.functions import Lower
 
 from catalog.models import Service, Task
 from catalog.policy import load_policy
@@ -24,8 +25,9 @@ from runs.models import Attempt, State, Usage
 
 _STORED = (State.RUNNING, State.SUCCEEDED, State.FAILED, State.SKIPPED)
 _PAGE = 500
-# A name that more tasks or services share is common enough to find among all runs.
+# More tasks or services than this, with more runs than that, are quick to find among all runs.
 _FEW = 8
+_FEW_RUNS = 2000
 
 
 class Reconciliation(StrEnum):
@@ -242,16 +244,21 @@ def _lanes(wanted: RunFilter) -> list[QuerySet[Attempt]]:
         last = last.filter(component=wanted.component, component__gt="")
     outcome = State.RUNNING if wanted.outcome == State.LOST else wanted.outcome
     kinds = [False, True] if wanted.scheduled is None else [not wanted.scheduled]
+    outcomes = [str(stored) for stored in ([outcome] if outcome else _STORED)]
+    owners, rare = _owners(wanted)
+    if rare:
+        # The function hides the outcome's index, in which all runs would be read to find these.
+        last = last.alias(stored=Lower("outcome"))
+        return [last.filter(**owners[0], stored__in=outcomes, ad_hoc__in=kinds)]
     return [
         # A bare boolean would be written "NOT ad_hoc", for which SQLite uses no index.
-        last.filter(**owner, outcome=str(stored), ad_hoc=Value(ad_hoc))
-        for owner, stored, ad_hoc in product(
-            _owners(wanted), [outcome] if outcome else _STORED, kinds
-        )
+        last.filter(**owner, outcome=stored, ad_hoc=Value(ad_hoc))
+        for owner, stored, ad_hoc in product(owners, outcomes, kinds)
     ]
 
 
-def _owners(wanted: RunFilter) -> list[dict[str, Any]]:
+def _owners(wanted: RunFilter) -> tuple[list[dict[str, Any]], bool]:
+    """A filter for each owner, or one for many; and whether those many have few runs."""
     names = {"name": wanted.service, "environment": wanted.environment}
     services = Service.objects.filter(**{key: name for key, name in names.items() if name})
     owners: QuerySet[Any]
@@ -262,9 +269,12 @@ def _owners(wanted: RunFilter) -> list[dict[str, Any]]:
     elif wanted.service or wanted.environment:
         owners, column = services, "service"
     else:
-        return [{}]
+        return [{}], False
     ids = list(owners.values_list("id", flat=True)[: _FEW + 1])
-    return [{column: pk} for pk in ids] if len(ids) <= _FEW else [{f"{column}__in": owners}]
+    if len(ids) <= _FEW:
+        return [{column: pk} for pk in ids], False
+    owned = {f"{column}__in": owners}
+    return [owned], not Attempt.objects.filter(**owned).values("id")[_FEW_RUNS:].exists()
 
 
 def _places(lanes: list[QuerySet[Attempt]], after: Cursor | None, limit: int) -> list[Cursor]:

@@ -4,9 +4,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from catalog.models import Service
 from judge.times import as_datetime
 from runs.history import RunFilter, count_runs, find_run, iter_runs, list_runs, run_json
 from runs.models import Attempt
+from tests.factories import TaskFactory
 from tests.support.timeline import Timeline, at
 
 NOW = as_datetime(at("23:00"))
@@ -34,12 +36,17 @@ def t(db):
         ({"component": "api"}, ["retried"]),
         ({"scheduled": False}, ["by hand"]),
         ({"outcome": "failed"}, ["by hand"]),
+        ({"task": "job", "outcome": "failed"}, ["by hand"]),
+        ({"task": "job", "scheduled": True}, ["staged", "retried", "lost"]),
         ({"outcome": "running"}, ["running"]),
         ({"outcome": "lost"}, ["lost"]),
         ({"since": at("02:00"), "until": at("04:00")}, ["by hand", "retried"]),
     ],
 )
-def test_runs_are_filtered_and_listed_newest_first(t, wanted, run_ids):
+@pytest.mark.parametrize(("few", "few_runs"), [(8, 2000), (0, 2000), (0, 0)])
+def test_runs_are_filtered_and_listed_newest_first(t, wanted, run_ids, few, few_runs, monkeypatch):
+    monkeypatch.setattr("runs.history._FEW", few)
+    monkeypatch.setattr("runs.history._FEW_RUNS", few_runs)
     assert [run.run_id for run in t.runs(**wanted)] == run_ids
     assert [run.run_id for run in iter_runs(RunFilter(**wanted), NOW)] == run_ids
     assert count_runs(RunFilter(**wanted), NOW, 100) == len(run_ids)
@@ -88,3 +95,16 @@ def test_a_page_takes_a_few_statements_and_reads_an_index_in_order(t, wanted, in
         assert index in plan
         assert "SCAN" not in plan
         assert "TEMP B-TREE" not in plan
+
+
+@pytest.mark.parametrize("wanted", [{"task": "backup"}, {"environment": "dev"}])
+def test_the_few_runs_of_many_owners_are_not_sought_among_all_runs(t, wanted):
+    for number in range(12):
+        service = Service.objects.create(name=f"service-{number}", environment="dev")
+        TaskFactory(name="backup", service=service)
+    with CaptureQueriesContext(connection) as queries:
+        assert t.runs(**wanted) == []
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            plans = [cursor.execute(f"EXPLAIN QUERY PLAN {q['sql']}").fetchall() for q in queries]
+        assert "attempt_newest" not in str(plans)
