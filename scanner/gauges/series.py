@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import NamedTuple, Protocol
 
+from judge.durations import LONGEST
 from judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
 from scanner.matchers import Labels
 from scanner.models import Connection
@@ -34,7 +35,8 @@ Gauges = dict[str, float]
 
 def makes_sense(name: str, value: float, now: float) -> bool:
     """A moment far ahead, once remembered, would hide every real one."""
-    return 0 <= value <= (now + 3600 if name in MOMENTS else 1e15)
+    most = now + 3600 if name in MOMENTS else LONGEST if name == INTERVAL else 1e15
+    return 0 <= value <= most
 
 
 def keep_highest(gauges: Gauges, name: str, value: float, now: float) -> None:

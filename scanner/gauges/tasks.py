@@ -140,7 +140,8 @@ class TaskView:
             return None
         if service.out_of_sight or service.stopped or not self.listed:
             return None
-        return self.within_lookback(since)
+        # With no sensible due time there is nothing to settle, and NaN must never be remembered.
+        return None if isnan(self.gauges.get(DUE, 0)) else self.within_lookback(since)
 
     def counters_since(self, count: Count) -> float:
         # Reaches back for the sample before, against which the first increase is measured.

@@ -133,6 +133,22 @@ def test_pages_as_people_and_libraries_write_them_read_alike(site):
     assert Task.objects.get(name="b").last_start == ORIGIN
 
 
+def test_an_interval_that_would_put_the_next_due_time_off_the_calendar_is_not_kept(site):
+    site.app.tick(0, M, report=DAY, other=DAY)
+    site.app.write(gauge("interval"), "report", 5, 1e12)
+    site.scan(30)
+    assert dict(Task.objects.values_list("name", "interval")) == {"report": None, "other": DAY}
+
+
+def test_a_due_time_that_turns_to_nonsense_is_unknown_and_then_still_missed(site):
+    site.app.tick(0, 20 * M, report=10 * M)
+    site.app.run("report", 2)
+    site.app.write(gauge("previous_due"), "report", 16 * M + 5, "NaN")
+    assert site.scan(*range(M + 30, 17 * M, 5 * M)) == set()
+    assert site.health("report") == "unknown"
+    assert (site.scan(17 * M + 30), site.result.errors) == ({"missed report"}, [])
+
+
 def test_a_selector_narrows_a_scrape_and_the_connection_test_stores_nothing(site):
     site.app.tick(0, M, report=DAY, other=DAY)
     site.at, site.connection.selector = 30, 'task!~"o.*"'
