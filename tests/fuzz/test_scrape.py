@@ -29,11 +29,11 @@ def test_no_page_of_metrics_makes_anything_fail(trial, random):
         places = ["service_name", "deployment_environment_name", "job", "host_name"]
         tasks = [{"task": random.choice(TEXTS)} for _ in range(8)]
         tasks += [{"task": "job", place: random.choice(TEXTS)} for place in places]
-        for minutes in range(-8, 1):
+        for minutes in range(-24, 1, 3):
             trial.page = b"".join(lines(random, tasks, NOW + 60 * minutes))
-            if minutes in (-7, -5):
+            if minutes in (-21, -15):
                 trial.page = damaged(random, trial.page, 0.95)
-            if minutes == -3:
+            if minutes == -9:
                 trial.page += f'{TICK}{{task="'.encode()
             trial.counts["refused" if trial.scan(minutes) else "accepted"] += 1
         trial.follow_through()
