@@ -28,7 +28,7 @@ _PAGES = """
     /tasks/ /tasks/?q=task /tasks/?page=300 /tasks/?service=service-0 /tasks/1/ /digest/ /start/
     /runs/ /runs/?outcome=failed /runs/?outcome=running /runs/?outcome=lost /runs/?kind=scheduled
     /runs/?service=service-0 /runs/?environment=production /runs/?task={task} /runs/1/
-    /runs/?task={task}&outcome=skipped /runs/?component=web
+    /runs/?task={task}&outcome=skipped /runs/?component=web /runs/?environment=dev
     /costs/export.csv /costs/export.csv?by=all
     /api/v1/issues /api/v1/issues?status=all /api/v1/issues/{issue} /api/v1/tasks /api/v1/tasks/1
     /api/v1/runs /api/v1/runs?task={task} /api/v1/maintenance

@@ -44,6 +44,10 @@ _MILLION_RUNS = """
     SELECT 1, 1, 'old-' || (1000000 + n), began + 2 * n, began + 2 * n, began + 2 * n + 1
     FROM ago, (SELECT MIN(first_at) - 2000010 AS began FROM runs_attempt) oldest
 """
+_WITHOUT_RUNS = """
+from catalog.models import Service
+Service.objects.bulk_create(Service(name=f"service-{n}", environment="dev") for n in range(12))
+"""
 _COMMENT = """
 from issues.models import HistoryEntry
 entry = HistoryEntry.objects.values("issue_id", "at", "episode").get(issue__kind="overrunning")
@@ -92,7 +96,9 @@ def _measure(shape: Shape, server: PostgreSQL | None) -> dict[str, float]:
 
 def build(truant: Instance, shape: Shape) -> None:
     sql = "from django.db import connection; run = connection.cursor().execute"
-    truant.python(f"{HANG}{sql}; run({shape.reshape!r})")
+    truant.python(f"{HANG}{_WITHOUT_RUNS}{sql}; run({shape.reshape!r})")
+    if truant.env["DATABASE_URL"]:
+        truant.python(f"{sql}; run('ANALYZE')")
     override = '[[overrides]]\ntask = "{}"\n{}\n'.format
     patterns = (_PATTERNS[n % len(_PATTERNS)].format(n) for n in range(shape.patterns))
     truant.apply(
