@@ -28,6 +28,7 @@ _PAGE = 500
 # More tasks or services than this, with more runs than that, are quick to find among all runs.
 _FEW = 8
 _FEW_RUNS = 2000
+_NAMED = 200
 
 
 class Reconciliation(StrEnum):
@@ -270,10 +271,11 @@ def _owners(wanted: RunFilter) -> tuple[list[dict[str, Any]], bool]:
         owners, column = services, "service"
     else:
         return [{}], False
-    ids = list(owners.values_list("id", flat=True)[: _FEW + 1])
+    ids = list(owners.values_list("id", flat=True)[: _NAMED + 1])
     if len(ids) <= _FEW:
         return [{column: pk} for pk in ids], False
-    owned = {f"{column}__in": owners}
+    # Given a subquery, PostgreSQL takes each owner for an average one.
+    owned = {f"{column}__in": ids if len(ids) <= _NAMED else owners}
     return [owned], not Attempt.objects.filter(**owned).values("id")[_FEW_RUNS:].exists()
 
 
