@@ -19,8 +19,9 @@ class FlatSelect(forms.Select):
     """Django renders a template for each option, which is slow for hundreds of services."""
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        option = '<option value="{}"{}>{}</option>'.format
         options = "".join(
-            f'<option value="{escape(key)}"{" selected" * (key == value)}>{escape(label)}</option>'
+            option(escape(key), " selected" * (key == value), escape(str(label)))
             for key, label in self.choices
         )
         every = flatatt(self.build_attrs(self.attrs, attrs))
