@@ -25,7 +25,12 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def name(value: Any, limit: int) -> str:
-    """Names tell things apart, so a bad one is refused and never mended."""
+    """A stray space or carriage return would make a second task, and the first look missed."""
+    return identifier(value, limit).strip()
+
+
+def identifier(value: Any, limit: int) -> str:
+    """It tells things apart, so a bad one is refused and never mended."""
     if type(value) is int:
         value = str(value)
     if not isinstance(value, str) or not value.strip() or len(value) > limit:

@@ -40,7 +40,7 @@ def parse_events(body: bytes, service: str, now: float) -> list[Event]:
     first_seen: dict[str, float] = {}
 
     def parse(given: Object) -> Event:
-        run_id = required(given, "run_id", fields.name, MAX_RUN_ID)
+        run_id = required(given, "run_id", fields.identifier, MAX_RUN_ID)
         # The runs of one batch are received in the order in which they are listed.
         received = first_seen.setdefault(run_id, now + len(first_seen) * 1e-6)
         return _event(given, service, run_id, received)

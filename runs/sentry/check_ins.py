@@ -88,7 +88,7 @@ def _step(value: Any) -> Step:
 
 def _run_id(value: Any) -> str:
     """Blank for the id of all zeros, which means the latest open run."""
-    given = fields.name(value, MAX_RUN_ID)
+    given = fields.identifier(value, MAX_RUN_ID)
     if not _UUID.fullmatch(given):
         return given
     digits = given.replace("-", "").lower()

@@ -36,6 +36,10 @@ def test_a_body_is_an_object_an_array_or_json_lines(body, count):
     assert len(parse_events(body, "shop", NOW)) == count
 
 
+def test_padding_around_a_name_makes_no_second_task():
+    assert parse(pipeline=" job\r", environment="production ").task == parse().task
+
+
 def test_defaults_and_unknown_fields():
     event = parse(colour="red", attempt=None, environment="")
     assert event.task == ("shop", "production", "job", False)

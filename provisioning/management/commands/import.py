@@ -96,7 +96,7 @@ class Command(command.Command):
         from provisioning.healthchecks import import_checks
         from provisioning.healthchecks_api import ImportFailure, fetch_checks
 
-        service = _option("service", fields.name, options["service"].strip(), MAX_SERVICE_NAME)
+        service = _option("service", fields.name, options["service"], MAX_SERVICE_NAME)
         wait = None if options["wait"] is None else _option("wait", parse_duration, options["wait"])
         ping_key = os.environ.get("HEALTHCHECKS_PING_KEY", "").strip()
         try:
