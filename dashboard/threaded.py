@@ -36,7 +36,7 @@ class Threaded:
 
         watcher = asyncio.create_task(watch())
         try:
-            await self._in_threads({**scope, _GONE: gone}, receive, send_and_tell)
+            await self._in_threads(scope | {_GONE: gone}, receive, send_and_tell)
         finally:
             watcher.cancel()
 
