@@ -20,6 +20,7 @@ from django.utils.timezone import now
 
 from catalog.models import Override, Task
 from issues.models import Issue
+from judge.schedules import parse_schedule
 from notifications.digest_mail import queue_for
 
 # `/costs/` sums in another thread, so its export stands in for it.
@@ -29,7 +30,7 @@ _PAGES = """
     /runs/ /runs/?outcome=failed /runs/?outcome=running /runs/?outcome=lost /runs/?kind=scheduled
     /runs/?service=service-0 /runs/?environment=production /runs/?task={task} /runs/1/
     /runs/?task={task}&outcome=skipped /runs/?component=web /runs/?environment=dev
-    /costs/export.csv /costs/export.csv?by=all
+    /costs/export.csv
     /api/v1/issues /api/v1/issues?status=all /api/v1/issues/{issue} /api/v1/tasks /api/v1/tasks/1
     /api/v1/runs /api/v1/runs?task={task} /api/v1/maintenance
     /health/monitor /health/schedule /health/schedule?service=service-0 /metrics
@@ -40,7 +41,6 @@ _PAGES = """
     /admin/issues/historyentry/?issue__id__exact={issue} /admin/notifications/rule/add/
     /admin/notifications/delivery/ /admin/notifications/maintenancewindow/add/
 """
-# The scan is first, so that it finds no schedule already parsed, as in a process of its own.
 _COMMANDS = [
     *("scan", "issues", "issues --json", "issue show {issue}", "issue resolve {issue}", "runs"),
     *("runs --task {task}", "digest", "digest --json", "apply fleet.toml", "task retire {task}"),
@@ -58,6 +58,7 @@ def operations() -> dict[str, Callable[[], object]]:
         }
     )
     client.force_login(user)
+    client.get("/")  # The first request loads every view.
     names = {
         "issue": Issue.objects.filter(task=1).earliest("kind").pk,
         "task": Task.objects.get(pk=1).name,
@@ -117,9 +118,11 @@ def cost(work: Callable[[], object]) -> float:
 
 
 def print_costs() -> None:
-    """A command runs once in its process, where a server has met a page before."""
-    costs = {
-        name: min(cost(work) for _ in range(1 if name.startswith("`truant") else 2))
-        for name, work in operations().items()
-    }
+    costs = {}
+    for name, work in operations().items():
+        # A command or a pass starts in a new process, with no schedule parsed.
+        parse_schedule.cache_clear()
+        first = cost(work)
+        # Loading a template or a module weighs only on short work.
+        costs[name] = first if first > 300 else min(first, cost(work))
     print(json.dumps(costs))
