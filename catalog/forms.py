@@ -72,9 +72,6 @@ class _ThresholdsForm(forms.ModelForm):
         """What a blank input stands for, where that is not the built-in value."""
         return {}
 
-    def threshold_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.fields if name in THRESHOLDS]
-
     def clean(self) -> dict[str, Any] | None:
         typed = {name: self.cleaned_data[name] for name in THRESHOLDS if name in self.cleaned_data}
         merged = self.instance.thresholds | typed
