@@ -1,7 +1,9 @@
 """Starting real programs on free loopback ports, and waiting for them."""
 
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -18,10 +20,25 @@ def require(program, path=None):
     return shutil.which(program, path=search) or pytest.skip(f"{program} is not installed")
 
 
+def _own_ports():
+    """Below those that the system hands out, and shared with no other test process."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = list(
+        range(20_000 + worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    )
+    random.Random().shuffle(ports)
+    return itertools.cycle(ports)
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that nothing listens on, and that stays so until the caller uses it."""
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", next(_PORTS)))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, timeout=60, step=0.05):
