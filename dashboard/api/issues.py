@@ -137,6 +137,7 @@ def _triage(
 ) -> HttpResponse:
     now = timezone.now()
     triage = Triage(action, request.user.get_username(), body.note or "", until)
+    _find(pk)  # First, so that an issue opened meanwhile is not mistaken for a refusal.
     try:
         ledger.triage({pk: body.episode}, triage, now)
     except Refused as refusal:

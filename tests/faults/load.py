@@ -84,6 +84,6 @@ class Load:
         assert notes <= {note for (note,) in comments}
         assert len(set(comments)) == len(comments)
         # The API says 404 until the first issue exists.
-        assert self.answers.keys() <= {200, 404, 503}
+        assert self.answers.keys() <= {200, 404, 503}, self.answers
         repeats = len(site.messages) - len({message["id"] for message in site.messages})
         print(f"{len(runs)} runs, {len(failed)} issues, {len(notes)} notes, {repeats} repeats")
