@@ -1,47 +1,13 @@
-"""Journeys in Chromium against a real server. Any console error fails the test."""
+"""Journeys in Chromium against a real server."""
 
 import subprocess
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.dashboard.browser.pages import names, refresh, serious_findings
 from tests.dashboard.views.scene import in_instance
-from tests.support.instance import BIN, PASSWORD
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def site(make_shared_truant):
-    truant = make_shared_truant()
-    truant.create_admin()
-    in_instance(truant, "seed(); seed_journeys()")
-    truant.serve(timer=False)
-    return truant
-
-
-@pytest.fixture
-def visit(browser):
-    contexts, errors = [], []
-
-    def open_page(truant, path, **options):
-        contexts.append(browser.new_context(timezone_id="Europe/Berlin", **options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.goto(truant.url + path)
-        page.get_by_label("Username").fill("admin")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Sign in").click()
-        page.wait_for_url(truant.url + path)
-        return page
-
-    open_page.errors = errors
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert errors == []
+from tests.support.instance import BIN
 
 
 def test_the_channel_form_shows_only_the_fields_of_its_kind(site, visit):
@@ -58,14 +24,6 @@ def test_the_channel_form_shows_only_the_fields_of_its_kind(site, visit):
             *("name", *fields, "notices", "output")
         ]
     expect(page.locator(".field-url")).to_contain_text("Incoming Webhooks")
-
-
-def names(page):
-    return page.locator("[data-row] .name")
-
-
-def refresh(page):
-    page.evaluate("refresh()")
 
 
 def test_sign_in_triage_in_bulk_undo_and_sign_out(site, visit):
@@ -171,12 +129,6 @@ def test_one_click_allows_a_task_longer(site, visit):
     expect(page.locator("#allowance")).to_contain_text("This issue")
     page.get_by_role("button", name="Allow 4h").click()
     expect(page.locator("#allowance")).to_contain_text("overrun_after is 4h")
-
-
-def serious_findings(page):
-    found = Axe().run(page).response["violations"]
-    serious = [one for one in found if one["impact"] in ("serious", "critical")]
-    return [(page.url, one["id"], one["nodes"][0]["html"]) for one in serious]
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 360)])
