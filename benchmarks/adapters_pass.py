@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.gauge_pass import ORIGIN, QUIET_UNTIL, Fleet
-from benchmarks.report import QUICK, Row, milliseconds
+from benchmarks.harness.report import QUICK, Row, milliseconds
 from tests.support.instance import Instance
 from tests.support.listener import Listener
 from tests.support.prometheus import Prometheus

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler
 
+from benchmarks.harness.latency import Event, Latency, sample
+from benchmarks.harness.ping_load import ping_at_full_rate
+from benchmarks.harness.report import QUICK, Row
+from benchmarks.harness.running import Truant, running
+from benchmarks.harness.usage import ProcessorMeter
 from benchmarks.ingest import TASKS, Load, check_stored, median_rate
-from benchmarks.latency import Event, Latency, sample
-from benchmarks.ping_load import ping_at_full_rate
-from benchmarks.report import QUICK, Row
-from benchmarks.running import Truant, running
-from benchmarks.usage import ProcessorMeter
 from tests.support.listener import Listener
 from tests.support.processes import wait_until
 

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from benchmarks.ping_load import ping
-from benchmarks.report import QUICK, Row, milliseconds
-from benchmarks.running import running
-from benchmarks.usage import wait_until_quiet
+from benchmarks.harness.ping_load import ping
+from benchmarks.harness.report import QUICK, Row, milliseconds
+from benchmarks.harness.running import running
+from benchmarks.harness.usage import wait_until_quiet
 
 TASKS = 500 if QUICK else 10_000
 _TASK = '[[tasks]]\nservice = "shop-{}"\nname = "job-{}"\nschedule = "{} {} * * *"\n'

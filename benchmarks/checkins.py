@@ -7,9 +7,9 @@ from pathlib import Path
 
 import brotli
 
-from benchmarks.fleet import seed
+from benchmarks.harness.fleet import seed
+from benchmarks.harness.report import Row
 from benchmarks.ingest import EVENTS, ROUNDS, TASKS, check_stored, load, median_rate
-from benchmarks.report import Row
 from tests.support.instance import Instance
 
 # wrk cannot compress, so it replays these. There are more than one round has time to send.

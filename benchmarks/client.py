@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.report import QUICK, Row, alternate
+from benchmarks.harness.report import QUICK, Row, alternate
 from tests.support.instance import BIN, Instance
 from tests.support.tls import TlsFront, self_signed
 

@@ -11,7 +11,7 @@ from statistics import median
 
 import requests
 
-from benchmarks.report import QUICK, Row, milliseconds
+from benchmarks.harness.report import QUICK, Row, milliseconds
 from tests.support.instance import Instance
 from tests.support.prometheus import Prometheus
 

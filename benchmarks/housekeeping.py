@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import requests
 
-from benchmarks.fleet import seeded
+from benchmarks.harness.fleet import seeded
+from benchmarks.harness.report import Row
 from benchmarks.ingest import EVENTS, TASKS, load
-from benchmarks.report import Row
 from tests.support.instance import Instance
 from tests.support.processes import Process
 

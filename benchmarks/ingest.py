@@ -10,8 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.fleet import seed
-from benchmarks.report import QUICK, Row
+from benchmarks.harness.fleet import seed
+from benchmarks.harness.report import QUICK, Row
 from tests.support.instance import Instance
 from tests.support.processes import accepts, require
 
@@ -88,7 +88,9 @@ def run() -> list[Row]:
             truant.serve()
             options = ["--preload", "--workers=2", f"--bind=127.0.0.1:{plain.port}"]
             root = str(Path(__file__).parent.parent)
-            server = plain.start("gunicorn", *options, "benchmarks.plain_view", PYTHONPATH=root)
+            server = plain.start(
+                "gunicorn", *options, "benchmarks.harness.plain_view", PYTHONPATH=root
+            )
             server.wait_until(lambda: accepts(plain.port))
             urls = (f"{truant.url}/events/{key}", f"{plain.url}/insert")
             rounds = [[load(url, script) for url in urls] for _ in range(ROUNDS)]

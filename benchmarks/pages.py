@@ -9,8 +9,8 @@ from functools import partial
 
 import requests
 
-from benchmarks.fleet import HANG, seeded
-from benchmarks.report import Row, alternate
+from benchmarks.harness.fleet import HANG, seeded
+from benchmarks.harness.report import Row, alternate
 from tests.support.instance import PASSWORD, Instance
 
 RUNS_EACH = 200

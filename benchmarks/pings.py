@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.fleet import UUID, seed
+from benchmarks.harness.fleet import UUID, seed
+from benchmarks.harness.report import Row
 from benchmarks.ingest import EVENTS, ROUNDS, TASKS, check_stored, load, median_rate
-from benchmarks.report import Row
 from tests.support.instance import Instance
 
 _GIVE_SLUGS = """

@@ -10,8 +10,8 @@ from functools import partial
 
 import requests
 
-from benchmarks.fleet import call_inside, seeded
-from benchmarks.report import QUICK, Row, alternate
+from benchmarks.harness.fleet import call_inside, seeded
+from benchmarks.harness.report import QUICK, Row, alternate
 from tests.support.instance import Instance
 
 TASKS = int(os.environ.get("RECORD_TASKS", 100 if QUICK else 10_000))
@@ -81,7 +81,7 @@ def fill_year() -> None:
 
 def time_counts() -> None:
     """Runs inside the instance. Prints milliseconds: a full pass, then the two counts."""
-    from benchmarks.report import milliseconds
+    from benchmarks.harness.report import milliseconds
     from scanner.jobs import JOBS, run_job
     from truant.runs.totals.counting import bring_up_to_date
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from benchmarks.fleet import filled
-from benchmarks.report import Row, alternate
+from benchmarks.harness.fleet import filled
+from benchmarks.harness.report import Row, alternate
 from tests.support.instance import Instance
 
 TASKS = 10_000

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from benchmarks.fleet import HANG, call_inside, seeded
-from benchmarks.report import Row
+from benchmarks.harness.fleet import HANG, call_inside, seeded
+from benchmarks.harness.report import Row
 from tests.support.instance import Instance
 from tests.support.servers import PostgreSQL
 

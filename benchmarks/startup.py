@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 
-from benchmarks.report import Row, alternate
+from benchmarks.harness.report import Row, alternate
 from tests.support.instance import BIN, Instance
 
 

@@ -12,9 +12,9 @@ import argparse
 import os
 from urllib.parse import urlsplit
 
+from benchmarks.harness.report import table
 from benchmarks.peer import alerts, burst, idle, lists, pings
 from benchmarks.peer.healthchecks import Healthchecks
-from benchmarks.report import table
 
 PARTS = {"alerts": alerts, "burst": burst, "pings": pings, "idle": idle, "lists": lists}
 

@@ -1,9 +1,9 @@
 """From a failure's report, or a deadline, until the webhook has the alert."""
 
-from benchmarks.latency import Event, sample
+from benchmarks.harness.latency import Event, sample
+from benchmarks.harness.report import QUICK, Row
+from benchmarks.harness.running import running
 from benchmarks.peer.healthchecks import NAME, Healthchecks
-from benchmarks.report import QUICK, Row
-from benchmarks.running import running
 
 SMALL, LARGE = 10, 1000 if QUICK else 100_000
 

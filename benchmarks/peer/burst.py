@@ -7,13 +7,13 @@ from contextlib import closing
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.harness.ping_load import ping
+from benchmarks.harness.report import QUICK, Row
+from benchmarks.harness.running import running
+from benchmarks.harness.usage import wait_until_quiet
+from benchmarks.harness.webhook import Webhook
 from benchmarks.ingest import ROUNDS, TASKS
 from benchmarks.peer.healthchecks import NAME, Healthchecks
-from benchmarks.ping_load import ping
-from benchmarks.report import QUICK, Row
-from benchmarks.running import running
-from benchmarks.usage import wait_until_quiet
-from benchmarks.webhook import Webhook
 
 FAILING = 100 if QUICK else TASKS
 # How often the peer's alert sender looks for work, in seconds.

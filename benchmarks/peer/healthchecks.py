@@ -8,9 +8,9 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from benchmarks.latency import Probe
-from benchmarks.ping_load import ping
-from benchmarks.webhook import BODY_TEMPLATE
+from benchmarks.harness.latency import Probe
+from benchmarks.harness.ping_load import ping
+from benchmarks.harness.webhook import BODY_TEMPLATE
 
 NAME = "Healthchecks"
 _SHORTEST_GRACE = 60

@@ -2,12 +2,12 @@
 
 import time
 
+from benchmarks.harness.ping_load import ping_at_full_rate
+from benchmarks.harness.report import QUICK, Row
+from benchmarks.harness.running import running
+from benchmarks.harness.usage import ProcessorMeter, memory, wait_until_quiet
 from benchmarks.ingest import SECONDS, TASKS
 from benchmarks.peer.healthchecks import NAME, Healthchecks
-from benchmarks.ping_load import ping_at_full_rate
-from benchmarks.report import QUICK, Row
-from benchmarks.running import running
-from benchmarks.usage import ProcessorMeter, memory, wait_until_quiet
 
 FLEET = 10_000
 IDLE_SECONDS = 10 if QUICK else 30

@@ -2,9 +2,9 @@
 
 import requests
 
+from benchmarks.harness.report import Row, alternate
 from benchmarks.pages import served_fleet
 from benchmarks.peer.healthchecks import NAME, Healthchecks
-from benchmarks.report import Row, alternate
 
 FLEET = 10_000
 

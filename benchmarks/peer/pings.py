@@ -2,12 +2,12 @@
 
 from statistics import median
 
+from benchmarks.harness.ping_load import ping_at_full_rate
+from benchmarks.harness.report import QUICK, Row
+from benchmarks.harness.running import Truant, running
+from benchmarks.harness.usage import wait_until_quiet
 from benchmarks.ingest import ROUNDS, SECONDS, TASKS, Load, check_stored, median_rate
 from benchmarks.peer.healthchecks import NAME, Healthchecks
-from benchmarks.ping_load import ping_at_full_rate
-from benchmarks.report import QUICK, Row
-from benchmarks.running import Truant, running
-from benchmarks.usage import wait_until_quiet
 from tests.support.processes import wait_until
 
 WARM_UP_SECONDS = 1 if QUICK else 10

@@ -17,8 +17,8 @@ from typing import Any, TypeVar, cast
 from truant_client.events import declaration, event, new_run_id
 from truant_client.masking import Secrets
 from truant_client.metrics import record
-from truant_client.outbox import outbox
 from truant_client.queries import QueryCount
+from truant_client.sending.outbox import outbox
 from truant_client.settings import Settings
 from truant_client.warning import warn
 from truant_client.zone import due_time

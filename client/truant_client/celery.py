@@ -12,9 +12,9 @@ from celery import signals, states
 
 from truant_client.api import Run, describe
 from truant_client.events import event
-from truant_client.outbox import outbox, wait_for_all
 from truant_client.schedulers.beat import HEADER, BeatWatch
 from truant_client.schedulers.names import name_filter
+from truant_client.sending.outbox import outbox, wait_for_all
 from truant_client.settings import Settings
 
 

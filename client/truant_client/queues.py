@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 
 from truant_client.events import encode
+from truant_client.sending.transport import TIMEOUT, Answer, post
 from truant_client.settings import NOT_SET, Settings
-from truant_client.transport import TIMEOUT, Answer, post
 from truant_client.warning import warn
 
 

@@ -6,16 +6,16 @@ import os
 import sys
 
 from truant_client import metrics, state
-from truant_client.delivery import Delivery
+from truant_client.command.job_lock import Busy, JobLock
+from truant_client.command.options import HELP, Options
+from truant_client.command.process import Outcome, Supervisor, hide_own_arguments, program
+from truant_client.command.systemd import service_event
 from truant_client.events import declaration, event, new_run_id
-from truant_client.job_lock import Busy, JobLock
 from truant_client.masking import Secrets
-from truant_client.options import HELP, Options
-from truant_client.outbox import Outbox, outbox
-from truant_client.process import Outcome, Supervisor, hide_own_arguments, program
+from truant_client.sending.delivery import Delivery
+from truant_client.sending.outbox import Outbox, outbox
+from truant_client.sending.spool import Spool
 from truant_client.settings import NOT_SET, Settings
-from truant_client.spool import Spool
-from truant_client.systemd import service_event
 from truant_client.warning import warn
 from truant_client.zone import due_time
 

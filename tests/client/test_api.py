@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 import truant_client
 from django.db import connection
-from truant_client import api, outbox
+from truant_client import api
+from truant_client.sending import outbox
 
 from tests.client.receiver import KEY
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import truant_client
-from truant_client import outbox, spool
-from truant_client.delivery import Delivery
+from truant_client.sending import outbox, spool
+from truant_client.sending.delivery import Delivery
 from truant_client.settings import Settings
 
 from tests.client.receiver import KEY, Receiver, unused_socket

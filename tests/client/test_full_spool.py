@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from truant_client import spool
+from truant_client.sending import spool
 from truant_client.settings import Settings
 
 STORIES = {

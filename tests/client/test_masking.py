@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 import truant_client
+from truant_client.command.tail import TAIL_BYTES, Tail
 from truant_client.events import TEXT_LIMIT
 from truant_client.masking import Secrets
-from truant_client.tail import TAIL_BYTES, Tail
 
 SECRET = "zq8'é/Kw+77jx"
 KEY_FILE = "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n-----END KEY-----"

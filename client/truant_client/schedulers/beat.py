@@ -8,9 +8,9 @@ from typing import Any
 
 from celery import schedules, signals
 
-from truant_client.outbox import wait_for_all
 from truant_client.schedulers.beat_entries import is_store_intact, read_entries
 from truant_client.schedulers.heartbeat import Heartbeat
+from truant_client.sending.outbox import wait_for_all
 
 # The message header that tells a worker which entry a task came from: arguments for `Run`.
 HEADER = "truant"

@@ -14,7 +14,7 @@ from apscheduler.util import iscoroutinefunction_partial
 
 from truant_client.api import Run, describe
 from truant_client.events import event, new_run_id
-from truant_client.outbox import outbox
+from truant_client.sending.outbox import outbox
 from truant_client.settings import Settings
 from truant_client.warning import warn
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from truant_client.api import describe
 from truant_client.events import event, new_run_id
-from truant_client.outbox import outbox
 from truant_client.schedulers.names import Entry, Names
 from truant_client.schedulers.timing import WAITING
+from truant_client.sending.outbox import outbox
 from truant_client.settings import Settings
 from truant_client.state import digest
 from truant_client.warning import warn

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import NAMESPACE_URL, uuid5
 
-from benchmarks.fleet import UUID, filled
-from benchmarks.latency import Probe
-from benchmarks.ping_load import ping
-from benchmarks.usage import wait_until_quiet
+from benchmarks.harness.fleet import UUID, filled
+from benchmarks.harness.latency import Probe
+from benchmarks.harness.ping_load import ping
+from benchmarks.harness.usage import wait_until_quiet
 from tests.support.instance import Instance
 from tests.support.servers import PostgreSQL, Redis
 

@@ -11,7 +11,7 @@ import os
 import time
 
 from truant_client import state
-from truant_client.clock import BootClock
+from truant_client.sending.clock import BootClock
 from truant_client.settings import Settings
 from truant_client.warning import warn
 
@@ -92,7 +92,7 @@ class Spool:
         count, size = len(sizes), sum(sizes.values())
         if count <= MAX_EVENTS and size <= MAX_BYTES:
             return
-        from truant_client.eviction import in_order_of_giving_up  # slow to import
+        from truant_client.sending.eviction import in_order_of_giving_up  # slow to import
 
         warn("the spool is full, so reports are dropped, successes first; try `truant-run --flush`")
         lines = {path: line for path in sizes if (line := _read(path))}

@@ -18,9 +18,9 @@ from enum import StrEnum
 from statistics import median, quantiles
 from typing import NamedTuple, Protocol
 
-from benchmarks.report import QUICK
-from benchmarks.usage import wait_until_quiet
-from benchmarks.webhook import Webhook
+from benchmarks.harness.report import QUICK
+from benchmarks.harness.usage import wait_until_quiet
+from benchmarks.harness.webhook import Webhook
 
 SAMPLES = 10 if QUICK else 100
 # In seconds. Events are spread evenly over at least one default polling interval.

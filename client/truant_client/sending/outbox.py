@@ -7,11 +7,11 @@ import atexit
 import os
 
 from truant_client import state
-from truant_client.delivery import Delivery
 from truant_client.events import encode_event
+from truant_client.sending.delivery import Delivery
+from truant_client.sending.spool import Entry, Spool
+from truant_client.sending.transport import TIMEOUT, Answer, without_key
 from truant_client.settings import NOT_SET, Settings
-from truant_client.spool import Entry, Spool
-from truant_client.transport import TIMEOUT, Answer, without_key
 from truant_client.warning import warn
 
 RETRY_EVERY = 15.0

@@ -9,8 +9,8 @@ import os
 import sys
 import time
 
-from truant_client.relay import Relay, relays
-from truant_client.tail import Tail
+from truant_client.command.relay import Relay, relays
+from truant_client.command.tail import Tail
 from truant_client.warning import warn
 
 TYPE_CHECKING = False

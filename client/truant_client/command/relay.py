@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import select
 
-from truant_client.tail import Tail
+from truant_client.command.tail import Tail
 
 # Larger than a pipe can be made without privilege, so that one read empties it.
 CHUNK = 1 << 20

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from truant_client.command.systemd import MOMENTS
 from truant_client.events import seconds
-from truant_client.systemd import MOMENTS
 
 HELP = """\
 usage: truant-run [OPTIONS] -- COMMAND [ARGUMENT...]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from truant_client.clock import BootClock
 from truant_client.events import DECLARATION, encode
+from truant_client.sending.clock import BootClock
+from truant_client.sending.spool import Entry
+from truant_client.sending.transport import Answer, post
 from truant_client.settings import Settings
-from truant_client.spool import Entry
-from truant_client.transport import Answer, post
 from truant_client.warning import warn
 
 # Well inside Truant's limits, so that a batch also crosses a slow link before the timeout.

@@ -1,0 +1,1 @@
+"""The parts of `truant-run`: its options, its lock, and running the command."""

@@ -1,0 +1,1 @@
+"""Getting events to Truant, and keeping them on disk until it has acknowledged them."""
