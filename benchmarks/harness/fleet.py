@@ -83,7 +83,7 @@ def seed(instance: Instance, tasks: int, runs: int, services: int = 10) -> None:
 
 def call_inside(instance: Instance, module: str, call: str) -> str:
     """What a function of a module of the benchmarks prints when run in the instance's Django."""
-    root = str(Path(__file__).parent.parent)
+    root = str(Path(__file__).parents[2])
     load = f"import sys; sys.path.append({root!r}); from benchmarks import {module}"
     return instance.python(f"{load}; {module}.{call}")
 

@@ -24,7 +24,6 @@ from truant.db.bulk import among
 from truant.judge.endings import LAPSED, Ending, Reason, done_by, retired_by
 from truant.judge.evidence import Proposal
 from truant.judge.facts import ServiceKey, TaskKey
-from truant.judge.kinds import Kind
 from truant.judge.policy import TaskPolicy
 from truant.judge.rules import judge_service, judge_task
 from truant.judge.thresholds import DAY, THRESHOLDS, Thresholds, Value
@@ -83,7 +82,7 @@ class Endings:
         """
         # A step shifts due times against the outages, so a miss may even seem excused. The step may
         # have come before the miss, since undoing one exactly leaves no later trace.
-        if issue.kind == Kind.MISSED and has_stepped_since(self._catalog.now - DAY):
+        if issue.evidence.is_excused_by_outages and has_stepped_since(self._catalog.now - DAY):
             return True
         if self._catalog.now > issue.since.timestamp() + DAY:
             return False

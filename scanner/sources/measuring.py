@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from scanner.sources.catalog import CatalogSnapshot, KnownTask
-from scanner.sources.kubernetes.source import KubernetesSource
+from scanner.sources.metrics import SOURCES
 from scanner.sources.reading import Reading, ReportedSuccesses
 from truant.db.leases import HeldLease
 from truant.judge.facts import TaskFacts, TaskKey
@@ -25,6 +25,7 @@ from truant.runs.evidence.usual import SeriesOnDay, UsualRanges
 from truant.runs.totals.metrics import POLLED, Series, add_polled_durations
 
 ABOUT_METRICS = (Kind.UNEXPECTED, Kind.UNUSUAL)
+_EXACTLY_TIMED_POLLS = {source.name for source in SOURCES if source.times_runs_exactly}
 _Named = Mapping[str, Sequence[MeasuredRun]]
 """By kind, the runs that a task's issue names."""
 
@@ -112,7 +113,7 @@ class Measuring:
                 is_new = success.finished > (task.observed.last_success or 0)
                 if is_new or named or task.policy.thresholds.expect:
                     runs.append(MeasuredRun("", began, success.finished, metrics, is_new=is_new))
-                if is_new and reading.source == KubernetesSource.name:
+                if is_new and reading.source in _EXACTLY_TIMED_POLLS:
                     self._new_durations.append((task.id, began, success.duration))
             if runs or named:
                 self._found[reading.source][key] = Measurements(
@@ -123,8 +124,7 @@ class Measuring:
     def _to_compare(self, source: str, key: TaskKey, found: Measurements) -> Iterator[MeasuredRun]:
         """The runs that need their usual ranges, which most healthy ones do not."""
         task = self._catalog.tasks[key]
-        # Gauges time a run only roughly.
-        is_exact = source in (self._readings[-1].source, KubernetesSource.name)
+        is_exact = source == self._readings[-1].source or source in _EXACTLY_TIMED_POLLS
         if not (task.policy.thresholds.learn_ranges and is_exact):
             return
         yield from (named := found.wrong_before.get(Kind.UNUSUAL, ()))
@@ -138,7 +138,7 @@ class Measuring:
                 yield run
 
     def _series_of(self, source: str, key: TaskKey, run: MeasuredRun) -> Iterator[SeriesOnDay]:
-        lane = POLLED if source == KubernetesSource.name else place_in_words(run.place)
+        lane = POLLED if source in _EXACTLY_TIMED_POLLS else place_in_words(run.place)
         for name in filter(is_learned, run.metrics):
             yield SeriesOnDay(
                 Series(self._catalog.tasks[key].id, lane, name), int(run.began // DAY)

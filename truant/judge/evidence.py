@@ -121,6 +121,8 @@ class IssueEvidence(ABC):
     """The names of the fields of type `Moment`."""
     critical: ClassVar[bool] = False
     """Whether the issue is critical when no override sets its severity."""
+    is_excused_by_outages: ClassVar[bool] = False
+    """Whether the rule lets a due time pass if Truant was down, and so may have lost its report."""
 
     also_depends_on: ClassVar[Collection[str]] = ()
     """The thresholds that can end the problem in a way that `holds_under` cannot foresee."""

@@ -40,6 +40,8 @@ class MetricSource(ABC, Generic[S, M]):
     """A `msgspec.Struct` of what the source remembers about a task between polls."""
     supplies: Collection[Fact]
     """What its series can tell. A threshold that needs anything else makes a task unknown."""
+    times_runs_exactly = False
+    """Whether its durations are exact enough to learn a usual range from."""
 
     def __init__(self, catalog: CatalogSnapshot, connections: Sequence[Connection]) -> None:
         self.catalog = catalog

@@ -21,6 +21,7 @@ class KubernetesSource(MetricSource[KubernetesStore, CronJobMemory]):
     name = "kubernetes"
     task_memory = CronJobMemory
     supplies = (Fact.DUE_TIMES, Fact.STARTS, Fact.RUN_DUE_TIMES, Fact.FAILURES, Fact.DURATIONS)
+    times_runs_exactly = True
 
     def open_stores(self, connections: Sequence[Connection]) -> list[KubernetesStore]:
         mine = [one for one in connections if one.profile == Connection.Profile.KUBERNETES]

@@ -23,7 +23,7 @@ class RunIds(Total):
     def __init__(self):
         self.saved, self.removed, self.meanwhile = [], [], []
 
-    def recount(self, changed_from, now):
+    def recount(self, task_ids, changed_from, now):
         if self.meanwhile:
             self.meanwhile.pop()()
         return lambda ids: self.saved.extend(at for pk, at in changed_from.items() if pk in ids)

@@ -26,6 +26,7 @@ class Evidence(IssueEvidence, reads=TaskFacts):
     last_lane_start: Moment | None = None
     """Of several, when the one that became late last had last started."""
 
+    is_excused_by_outages = True
     threshold_to_raise = "missed_after"
     finding = "It did not start."
     possible_causes = ("removal", "scheduler", "lock")

@@ -22,10 +22,10 @@ from truant.runs.models import Attempt, CountingState, Summary
 from truant.runs.sql import select, upsert
 from truant.runs.totals.costs.recount import Costs
 from truant.runs.totals.metrics import MetricTotals
-from truant.runs.totals.record.recount import count_due_times
+from truant.runs.totals.record.recount import Record
 from truant.runs.totals.total import Total
 
-TOTALS: Sequence[Total] = (Costs(), MetricTotals())
+TOTALS: Sequence[Total] = (Record(), Costs(), MetricTotals())
 
 _BATCH = 500
 # A task's first count reads all its stored runs.
@@ -150,7 +150,7 @@ def _count(batch: Sequence[_Stale], now: float, rest: float) -> set[int]:
     """Returns the ids of the tasks for which another count, or the cleanup, came first."""
     begun = _begin(batch)
     changed = {pk: one.changed_from for pk, one in begun.items() if one.changed_from is not None}
-    saves = [count_due_times(begun, changed, now), *(one.recount(changed, now) for one in TOTALS)]
+    saves = [total.recount(begun, changed, now) for total in TOTALS]
     began_writing = time.monotonic()
     with transaction.atomic():
         current = _read_states(_locked_states(begun))

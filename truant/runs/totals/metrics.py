@@ -61,7 +61,9 @@ _DELETE = f"""
 
 
 class MetricTotals(Total):
-    def recount(self, changed_from: Mapping[int, float], now: float) -> Save:
+    def recount(
+        self, task_ids: Collection[int], changed_from: Mapping[int, float], now: float
+    ) -> Save:
         measured = Summary.objects.filter(among("pk", changed_from))
         measured = measured.exclude(has_starts=False, has_metrics=False)
         ids = list(measured.values_list("pk", flat=True))

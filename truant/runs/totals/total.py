@@ -13,12 +13,16 @@ Save = Callable[[Collection[int]], None]
 class Total:
     """One kind of total. List it in `TOTALS`."""
 
-    def recount(self, changed_from: Mapping[int, float], now: float) -> Save:
+    def recount(
+        self, task_ids: Collection[int], changed_from: Mapping[int, float], now: float
+    ) -> Save:
         """Read and compute, outside any transaction, and return the function that writes.
 
-        `changed_from` gives, by task id, a moment before which no changed attempt began. It is 0
-        for a task that has never been counted. Replace all that is stored from that moment's day
-        on, including any later day that no longer has a run: a step of the clock moves runs.
+        A task in `task_ids` is counted because its runs have changed, or because a due time has
+        passed. For the former, `changed_from` gives a moment before which no changed attempt began.
+        It is 0 for a task that has never been counted. Replace all that is stored from that
+        moment's day on, including any later day that no longer has a run: a step of the clock
+        moves runs.
         """
         raise NotImplementedError
 

@@ -17,7 +17,9 @@ from truant.runs.totals.total import Save, Total
 
 
 class Costs(Total):
-    def recount(self, changed_from: Mapping[int, float], now: float) -> Save:
+    def recount(
+        self, task_ids: Collection[int], changed_from: Mapping[int, float], now: float
+    ) -> Save:
         if not changed_from:
             return lambda valid: None
         first_days = {pk: int(at // DAY) for pk, at in changed_from.items()}

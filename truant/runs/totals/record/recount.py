@@ -23,7 +23,7 @@ from truant.runs.models import CountingState, PolledOutcome
 from truant.runs.totals.record.days import Rewrite, StoredDays, read_days, write_days
 from truant.runs.totals.record.runs import last_starts, read_runs
 from truant.runs.totals.record.tasks import CountedTask, read_tasks
-from truant.runs.totals.total import Save
+from truant.runs.totals.total import Save, Total
 from truant.runs.uptime import read_record
 
 # One run from a clock that shows the year 2000 must not add decades of due times. So the record
@@ -62,43 +62,45 @@ class _DueTimes:
         return [due for due in dues if start < due <= end]
 
 
-def count_due_times(
-    task_ids: Collection[int], changed_from: Mapping[int, float], now: float
-) -> Save:
-    """Like `Total.recount`, but due times also come with time alone, so it takes further tasks."""
-    tasks = read_tasks(task_ids)
-    reporting = {pk: task for pk, task in tasks.items() if task.is_counted_from_reports}
-    polled, polled_ids = _read_polled(task_ids)
-    starts = {pk: _start(task, changed_from.get(pk), now) for pk, task in reporting.items()}
-    days = read_days({pk: min(marks) for pk, marks in polled.items()} | starts)
-    runs = _runs_from(starts, reporting, now)
-    outages, due_times = read_record(now).outages, _DueTimes()
-    rewrites: dict[int, Rewrite] = {}
-    progress: dict[int, _Progress] = {}
-    for pk, task in tasks.items():
-        known = task.stored
-        progress[pk] = _Progress(known.open_from, None, known.first_run, known.schedule_changed)
-        if pk in reporting:
-            marks, progress[pk] = _from_reports(
-                task, starts[pk], runs[pk], days[pk], outages, due_times, now
-            )
-        elif pk in polled:
-            marks = sorted((dict(days[pk].marks()) | polled[pk]).items())
-            progress[pk] = progress[pk]._replace(open_from=marks[-1][0])
-        else:
-            continue
-        rewrites[pk] = days[pk].replaced_by(marks)
+class Record(Total):
+    """What became of each due time."""
 
-    def save(valid: Collection[int]) -> None:
-        saved = sorted(tasks.keys() & valid)
-        write_days([rewrites[pk] for pk in saved if pk in rewrites])
-        update_rows(CountingState, _Progress._fields, [(*progress[pk], pk) for pk in saved])
-        if counted := [row for pk in saved for row in polled_ids[pk]]:
-            PolledOutcome.objects.filter(among("pk", counted)).delete()
-        if superseded := [row for pk in saved for row in tasks[pk].superseded]:
-            FormerSchedule.objects.filter(among("pk", superseded)).delete()
+    def recount(
+        self, task_ids: Collection[int], changed_from: Mapping[int, float], now: float
+    ) -> Save:
+        tasks = read_tasks(task_ids)
+        reporting = {pk: task for pk, task in tasks.items() if task.is_counted_from_reports}
+        polled, polled_ids = _read_polled(task_ids)
+        starts = {pk: _start(task, changed_from.get(pk), now) for pk, task in reporting.items()}
+        days = read_days({pk: min(marks) for pk, marks in polled.items()} | starts)
+        runs = _runs_from(starts, reporting, now)
+        outages, due_times = read_record(now).outages, _DueTimes()
+        rewrites: dict[int, Rewrite] = {}
+        progress: dict[int, _Progress] = {}
+        for pk, task in tasks.items():
+            known = task.stored
+            progress[pk] = _Progress(known.open_from, None, known.first_run, known.schedule_changed)
+            if pk in reporting:
+                marks, progress[pk] = _from_reports(
+                    task, starts[pk], runs[pk], days[pk], outages, due_times, now
+                )
+            elif pk in polled:
+                marks = sorted((dict(days[pk].marks()) | polled[pk]).items())
+                progress[pk] = progress[pk]._replace(open_from=marks[-1][0])
+            else:
+                continue
+            rewrites[pk] = days[pk].replaced_by(marks)
 
-    return save
+        def save(valid: Collection[int]) -> None:
+            saved = sorted(tasks.keys() & valid)
+            write_days([rewrites[pk] for pk in saved if pk in rewrites])
+            update_rows(CountingState, _Progress._fields, [(*progress[pk], pk) for pk in saved])
+            if counted := [row for pk in saved for row in polled_ids[pk]]:
+                PolledOutcome.objects.filter(among("pk", counted)).delete()
+            if superseded := [row for pk in saved for row in tasks[pk].superseded]:
+                FormerSchedule.objects.filter(among("pk", superseded)).delete()
+
+        return save
 
 
 def _read_polled(
