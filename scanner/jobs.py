@@ -22,6 +22,7 @@ from scanner.clock_setback import mend_clock_setback
 from scanner.heartbeat import ping_outside
 from scanner.sources.polls import plan_polls
 from scanner.vouching import SWEEP_EVERY, note_timer_and_polls
+from truant.accounts.submissions import prune_submissions
 from truant.catalog.judgement_requests import SWEEP_JOB
 from truant.db.leases import HeldLease, held_leases, hold, is_due, is_held, wait_for
 from truant.db.models import Lease
@@ -87,6 +88,8 @@ def _ping_and_wait() -> None:
 
 def _clean_up(lease: HeldLease, now: datetime) -> int:
     notifications.prune(lease, now)
+    with lease.transaction():
+        prune_submissions(now)
     return clean_up(lease, now)
 
 

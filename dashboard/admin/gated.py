@@ -118,7 +118,7 @@ class _Vetted:
         if self.errors and not self.access.may(Role.ADMIN):
             return
         secrets = (name for name, field in self.fields.items() if isinstance(field, SecretField))
-        entered = {*self.changed_data, *(n for n in secrets if self.data.get(n, "").strip())}
+        entered = {*self.changed_data, *(n for n in secrets if self[n].typed)}
         try:
             vet(self.access, construct_instance(self, self.instance, self._meta.fields), entered)
         except ValidationError as error:

@@ -8,14 +8,14 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.admin.gated import GatedAdmin
+from dashboard.admin.stale import StaleRefusingAdmin
 from dashboard.server.gate import actor_of
 from truant.catalog.audit.entries import kind_of_row
 from truant.catalog.audit.recording import Edit, record, values_of
 from truant.catalog.audit.values import Values
 
 
-class AuditedAdmin(GatedAdmin):
+class AuditedAdmin(StaleRefusingAdmin):
     """The base of every admin page. Operations write the entries, so the page logs nothing."""
 
     has_audit_log = True

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils import timezone
 
@@ -14,7 +13,7 @@ from dashboard.admin.history import AuditedAdmin
 from dashboard.forms.tokens import TokenForm
 from dashboard.server.gate import actor_of
 from truant.accounts.models import ApiToken
-from truant.accounts.tokens import AlreadyIssued, rename_token, revoke_tokens
+from truant.accounts.tokens import rename_token, revoke_tokens
 
 _FACTS = ["read_only", "created_at", "last_used_at", "expires_at", "revoked_at"]
 
@@ -37,19 +36,11 @@ class ApiTokenAdmin(AuditedAdmin):
         users = User.objects.filter(is_active=True).order_by("username")
         return super().formfield_for_foreignkey(db_field, request, queryset=users, **kwargs)
 
-    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        try:
-            return super().add_view(request, *args, **kwargs)
-        except AlreadyIssued as repeat:
-            self.message_user(request, str(repeat), messages.WARNING)
-            return redirect("admin:dashboard_apitoken_changelist")
-
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
             rename_token(obj, form.cleaned_data["name"], timezone.now(), actor_of(request))
         else:
-            token, obj.secret = form.issue(request, timezone.now())
-            obj.pk = token.pk
+            obj.secret = form.issue(request, timezone.now())
 
     def response_add(self, request: HttpRequest, obj: Any, *args: Any) -> HttpResponse:
         # Render the secret directly: an admin message would store it in a cookie.

@@ -12,6 +12,7 @@ from django.utils.html import escape
 from django.utils.text import capfirst
 
 from dashboard.forms.fields import DurationField, LinesField, MaskedURLField, ParagraphsField
+from dashboard.forms.stale import RefusesStale
 from truant.accounts.access import Access
 from truant.accounts.dependencies import cycle_in_words, references_to_store, visible_references
 from truant.catalog.configuration import Origin
@@ -88,7 +89,7 @@ def _threshold_fields(names: Iterable[str]) -> Any:
     return DeclarativeFieldsMetaclass("ThresholdInputs", (), fields)
 
 
-class _ThresholdsForm(forms.ModelForm):
+class _ThresholdsForm(RefusesStale, forms.ModelForm):
     """Spreads the instance's `thresholds` over one input each.
 
     A subclass may drop inputs: the thresholds that it does not show are kept as they are.
@@ -164,11 +165,12 @@ class ReportKeyForm(forms.ModelForm):
             check_key(ReportKey(**self.cleaned_data), Owners.load())
 
 
-class TaskForm(forms.ModelForm):
+class TaskForm(RefusesStale, forms.ModelForm):
     """Edits a task. Fields that the person did not touch keep whatever jobs last reported."""
 
     access: Access
     """The admin page sets it."""
+    reported_fields = (*SCHEDULE_FIELDS, "scheduler")
 
     tags = LinesField(required=False, help_text="One a line. Search and rules can use them.")
     description = ParagraphsField(required=False, help_text="Plain text, shown on its page.")
@@ -210,10 +212,6 @@ class TaskForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # A report may change these while the form is open, so the form remembers what it showed.
-        self._reported = self.fields.keys() & {*SCHEDULE_FIELDS, "scheduler"}
-        for name in self._reported:
-            self.fields[name].show_hidden_initial = self.instance.pk is not None
         if (task := self.instance).after:
             self.initial["after"] = visible_references(self.access, task.key, task.after)
 
@@ -226,7 +224,7 @@ class TaskForm(forms.ModelForm):
                 declare_schedule(task, **typed, by=Origin.PERSON, now=clock.now().timestamp())
             except ScheduleError as error:
                 self.add_error(error.field, str(error))
-        for name in self._reported & data.keys():
+        for name in data.keys() & set(self.reported_fields):
             if name in SCHEDULE_FIELDS or name not in edited:
                 data[name] = getattr(task, name)
         if "after" in data and (task.pk or data.keys() >= {"service", "name"}):

@@ -7,6 +7,7 @@ from django import forms
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from dashboard.server.sealing import seal, unseal
 from truant.catalog.secret_urls import MASK, mask_url
 from truant.judge.durations import format_duration, parse_duration
 
@@ -49,6 +50,16 @@ class ParagraphsField(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
+def _carry(name: str, typed: str) -> SafeString:
+    """A refused form cannot show a secret that was typed, so it carries it encrypted."""
+    return format_html('<input type="hidden" name="{}-typed" value="{}">', name, seal(typed, name))
+
+
+def _carried(data: Mapping[str, Any], name: str) -> str | None:
+    sealed = data.get(f"{name}-typed")
+    return unseal(sealed, name) if sealed else None
+
+
 class SecretInput(forms.Widget):
     """An input that is always empty, and a box to clear what is stored.
 
@@ -59,21 +70,21 @@ class SecretInput(forms.Widget):
         super().__init__(attrs)
         self.lines = lines
         self.is_set = False
-        self.was_typed = False
+        self.typed: str | None = None
 
     def use_required_attribute(self, initial: object) -> bool:
-        return not initial
+        return not (initial or self.typed)
 
     def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> str | None:
         typed = str(data.get(name) or "").strip()
-        return typed or ("" if data.get(f"{name}-clear") else None)
+        return typed or ("" if data.get(f"{name}-clear") else _carried(data, name))
 
     def value_omitted_from_data(self, data: Mapping[str, Any], files: Any, name: str) -> bool:
         return False
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         hint = "Stored. Leave blank to keep it" if self.is_set else ""
-        hint = "Not saved yet. Type it again" if self.was_typed else hint
+        hint = "Kept. Type it again only to change it" if self.typed else hint
         own = {"placeholder": hint, "autocomplete": "new-password", **self.attrs}
         entry = (
             forms.PasswordInput(own)
@@ -81,29 +92,30 @@ class SecretInput(forms.Widget):
             else forms.Textarea({**own, "rows": self.lines, "autocomplete": "off"})
         )
         html = entry.render(name, None, attrs, renderer)
-        if self.is_required or not self.is_set:
+        html += _carry(name, self.typed) if self.typed else SafeString()
+        if self.is_required or not (self.is_set or self.typed):
             return html
-        return format_html(
-            '{} <label class="clear-secret"><input type="checkbox" name="{}-clear"> Clear</label>',
-            html,
-            name,
-        )
+        box = forms.CheckboxInput().render(f"{name}-clear", self.typed == "", None, renderer)
+        return format_html('{} <label class="clear-secret">{} Clear</label>', html, box)
 
 
 class _BoundSecret(forms.BoundField):
     """Falls back to the stored secret when none was typed, and keeps both out of the page."""
 
     @property
+    def typed(self) -> str | None:
+        return super().data
+
+    @property
     def data(self) -> Any:
-        typed = super().data
-        return self.initial if typed is None else typed
+        return self.initial if self.typed is None else self.typed
 
     def value(self) -> None:
         return None
 
     def as_widget(self, *args: Any, **kwargs: Any) -> SafeString:
         widget: Any = self.field.widget
-        widget.is_set, widget.was_typed = bool(self.initial), bool(super().data)
+        widget.is_set, widget.typed = bool(self.initial), self.typed
         return super().as_widget(*args, **kwargs)
 
 
@@ -112,6 +124,9 @@ class SecretField(forms.CharField):
 
     widget = SecretInput
     bound_field_class = _BoundSecret
+
+    def untouched_inputs(self, name: str, stored: Any) -> dict[str, str]:
+        return {name: "", f"{name}-clear": "", f"{name}-typed": ""}
 
 
 class HeadersField(SecretField):
@@ -125,6 +140,8 @@ class HeadersField(SecretField):
         lines = [line.partition(":") for line in (value or "").splitlines() if line.strip()]
         if not all(colon for _, colon, _ in lines):
             raise forms.ValidationError("Write one header a line, like Name: value.")
+        if len({name.strip().lower() for name, _, _ in lines}) < len(lines):
+            raise forms.ValidationError("Write each header once, with commas between its values.")
         return {name.strip(): text.strip() for name, _, text in lines}
 
 
@@ -132,11 +149,16 @@ class _BoundMaskedURL(forms.BoundField):
     @property
     def data(self) -> Any:
         typed = super().data
-        untouched = self.initial and (typed or "").strip() == mask_url(self.initial)
-        return self.initial if untouched else typed
+        shown = _carried(self.form.data, self.html_name) or self.initial
+        return shown if shown and (typed or "").strip() == mask_url(shown) else typed
 
     def value(self) -> str:
         return mask_url(super().value() or "")
+
+    def as_widget(self, *args: Any, **kwargs: Any) -> SafeString:
+        html = super().as_widget(*args, **kwargs)
+        is_new = self.data and self.data != self.initial
+        return html + _carry(self.html_name, self.data) if is_new else html
 
 
 class MaskedURLField(forms.CharField):
@@ -144,6 +166,9 @@ class MaskedURLField(forms.CharField):
 
     widget = forms.TextInput(attrs={"class": "vURLField", "autocomplete": "off"})
     bound_field_class = _BoundMaskedURL
+
+    def untouched_inputs(self, name: str, stored: Any) -> dict[str, str]:
+        return {name: mask_url(stored or ""), f"{name}-typed": ""}
 
     def validate(self, value: str) -> None:
         super().validate(value)

@@ -99,6 +99,7 @@ MIDDLEWARE = [
     "dashboard.server.middleware.content_security_policy",
     "dashboard.server.api_errors.json_errors",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "dashboard.server.once.OnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "dashboard.server.hosts.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -133,3 +133,18 @@ class DirectoryRole(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} as {self.role}"
+
+
+class Submission(models.Model):
+    """A form that a browser sent. The primary key lets only one of several copies act."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    received_at = models.DateTimeField(db_index=True)
+    answered_at = models.DateTimeField(null=True)
+    answer = models.TextField(help_text="Encrypted with a key that only the same request yields")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
-from django.db import IntegrityError, OperationalError, transaction
+from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils.crypto import salted_hmac
 
 from truant.accounts.models import ApiToken, OutsideAccount
 from truant.actors import Actor
@@ -21,31 +20,13 @@ MARK = "truant_"
 _NOTE_USE_EVERY = timedelta(hours=1)
 
 
-class AlreadyIssued(Exception):
-    """The same submission of a form has made a token before."""
-
-    def __init__(self, token: ApiToken, secret: str) -> None:
-        super().__init__(f"That form was sent before, and made the token {token.prefix}….")
-        self.token, self.secret = token, secret
-
-
-def issue_token(token: ApiToken, now: datetime, by: Actor, submission: str = "") -> str:
-    """Give an unsaved token its secret, save it, and return the secret.
-
-    `submission` is unguessable text that is the same whenever one form is sent again. The secret
-    is derived from it, so the unique digest lets only one token be stored: see AlreadyIssued.
-    """
-    seed = submission or secrets.token_hex()
-    secret = MARK + salted_hmac("token", seed, algorithm="sha256").hexdigest()[:40]
+@transaction.atomic
+def issue_token(token: ApiToken, now: datetime, by: Actor) -> str:
+    """Give an unsaved token its secret, save it, and return the secret."""
+    secret = MARK + secrets.token_hex(20)
     token.digest, token.prefix = digest_of(secret), secret[: len(MARK) + 4]
-    try:
-        with transaction.atomic():
-            token.save()
-            record_added([token], now, by)
-    except IntegrityError:
-        if earlier := ApiToken.objects.filter(digest=token.digest).first():
-            raise AlreadyIssued(earlier, secret) from None
-        raise
+    token.save()
+    record_added([token], now, by)
     return secret
 
 

@@ -86,7 +86,9 @@ def save_user(user: User, groups: Iterable[Group], now: datetime, by: Actor) -> 
     """Raises LastAdmin. `groups` are all the user's groups, including the roles."""
     groups = list(groups)
     with keeping_an_admin(), recording_user(user, now, by):
-        user.save()
+        # A sign-in may be writing `last_login` at this moment.
+        columns = [one.name for one in User._meta.concrete_fields if not one.primary_key]
+        user.save(update_fields=set(columns) - {"last_login"} if user.pk else None)
         user.groups.set(groups)
         names = [group.name for group in groups]
         DirectoryRole.objects.filter(user=user).exclude(role__in=names).delete()

@@ -18,7 +18,7 @@ from dashboard.views.guards import posted, submitted, with_a_password
 from truant.accounts.members import teams_in_words
 from truant.accounts.models import ApiToken, Authenticator
 from truant.accounts.roles import roles_in_words
-from truant.accounts.tokens import AlreadyIssued, revoke_tokens
+from truant.accounts.tokens import revoke_tokens
 from truant.accounts.users import change_password
 
 
@@ -37,12 +37,7 @@ def new_token(request: Any) -> HttpResponse:
     form = TokenForm(request.POST, instance=ApiToken(user=request.user))
     if not form.is_valid():
         return _page(request, form, status=400)
-    try:
-        _, secret = form.issue(request, timezone.now())
-    except AlreadyIssued as repeat:
-        messages.warning(request, str(repeat))
-        return redirect("account")
-    return _page(request, TokenForm(), secret=secret)
+    return _page(request, TokenForm(), secret=form.issue(request, timezone.now()))
 
 
 @open_to_every_user

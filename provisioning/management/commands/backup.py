@@ -7,10 +7,12 @@ from django.contrib.sessions.models import Session
 from django.core.management import CommandError
 
 from truant import console
+from truant.accounts.models import Submission
 from truant.db.backup import BackupError, back_up
 
 # A session's id signs in by itself, and a failed sign-in may have a password as its user name.
-_LEFT_OUT = [Session, AccessAttempt]
+# The answer to a form may hold a secret, although encrypted.
+_LEFT_OUT = [Session, AccessAttempt, Submission]
 
 
 class Command(console.Command):

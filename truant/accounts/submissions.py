@@ -1,0 +1,50 @@
+"""The record of which forms have been sent, so that one which is sent again does not act again."""
+
+import time
+from datetime import datetime, timedelta
+
+from django.conf import settings
+
+from truant.accounts.models import Submission
+
+_LONGEST_WAIT = 20
+"""Seconds for which a copy waits for the first to be answered."""
+_LOOK_EVERY = 0.05
+
+
+def claim(digest: str, now: datetime, *, only_if_known: bool = False) -> Submission | bool:
+    """True if this copy may act. Its caller must then call `keep_answer` or `release`.
+
+    Otherwise it returns the first copy's row, which has no answer if that copy never finished.
+    With `only_if_known`, a form that has not been seen is not recorded, and the result is False.
+    """
+    started = time.monotonic()
+    while True:
+        if only_if_known:
+            if (row := Submission.objects.filter(pk=digest).first()) is None:
+                return False
+        else:
+            row, is_first = Submission.objects.get_or_create(
+                pk=digest, defaults={"received_at": now}
+            )
+            if is_first:
+                return True
+        age = max(0, (now - row.received_at).total_seconds()) + time.monotonic() - started
+        if row.answered_at or age > _LONGEST_WAIT:
+            return row
+        time.sleep(_LOOK_EVERY)
+
+
+def keep_answer(digest: str, answer: str, now: datetime) -> None:
+    Submission.objects.filter(pk=digest).update(answer=answer, answered_at=now)
+
+
+def release(digest: str) -> None:
+    """The form did not act, so it may be sent again."""
+    Submission.objects.filter(pk=digest).delete()
+
+
+def prune_submissions(now: datetime) -> None:
+    """A form can be sent again only in the same session, so it is kept as long as one lasts."""
+    oldest = now - timedelta(seconds=settings.SESSION_COOKIE_AGE)
+    Submission.objects.filter(received_at__lt=oldest).delete()
