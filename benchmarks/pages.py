@@ -34,7 +34,11 @@ _GROWING_PATHS = {
 }
 # Three tasks in ten get an issue, so that the small fleet fills a page of the inbox too.
 _TOO_SHORT = "".join(f'[[overrides]]\ntask = "*{n}"\nmin_duration = "1m"\n' for n in (1, 2, 3))
-
+_COUNT = """
+import time
+from truant.runs.totals.counting import bring_up_to_date
+bring_up_to_date(time.time())
+"""
 
 _TASKS_OF_A_SERVICE = _SERVICES_OF_A_TEAM = 10
 Served = tuple[Instance, requests.Session]
@@ -82,6 +86,12 @@ def _get(truant: Instance, session: requests.Session, path: str) -> None:
         raise RuntimeError(f"{path} answered {status}")
 
 
+def _count_runs(truant: Instance) -> None:
+    """No timer has counted the seeded runs, and a page leaves so many to the timer."""
+    if truant.start("truant", "shell", "--no-imports", "-c", _COUNT).wait():
+        raise RuntimeError("The seeded runs could not be counted")
+
+
 def _status_link(truant: Instance) -> str:
     return truant.run("share", "create", "service-1").stdout.strip().removeprefix(truant.url)
 
@@ -107,7 +117,7 @@ def run() -> list[Row]:
             rows = _compare(large, small, "10,000 tasks", "100 tasks")
         with served_fleet(10_000, runs_each=2) as young:
             for fleet in (large, young):
-                _get(*fleet, "/costs/")  # No timer has counted the seeded runs.
+                _count_runs(fleet[0])
             rows += _compare(large, young, "2 million runs", "20,000 runs", COST_PATHS)
     with _served_company(10_000) as many, _served_company(100) as one:
         for user in many:

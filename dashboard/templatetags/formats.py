@@ -1,8 +1,8 @@
-"""Moments, durations and numbers as pages show them. A moment is a datetime or Unix seconds."""
+"""Moments, figures and jobs' text as pages show them. A moment is a datetime or Unix seconds."""
 
 from collections.abc import Mapping
 from datetime import datetime
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Literal
 
 from django import template
@@ -13,22 +13,25 @@ from truant.judge.durations import duration_in_words, format_duration
 from truant.judge.metrics.names import DURATION, value_in_words
 from truant.judge.record.outcomes import percentage
 from truant.judge.times import as_datetime, iso
+from truant.runs.output import as_seen, reached_limit
 
 register = template.Library()
 Moment = datetime | float | str | None
 # A template passes "" for a variable that is missing.
 Figure = float | Decimal | Literal[""] | None
 NOTHING = "–"
+# In a float that a job sent, further digits are noise.
+FIFTEEN_DIGITS = Context(prec=15)
 
 
 @register.filter
 def moment(value: Moment) -> str:
-    """ "1 Mar 02:00:04" in the viewer's zone, with the exact value on hover."""
+    """ "1 Mar 02:00:04 CET" in the viewer's zone, with the exact value on hover."""
     if not value:
         return NOTHING
     local = _local(value)
     year = "" if local.year == timezone.localtime().year else f" {local.year}"
-    return _time(local, f"{local.day} {local:%b}{year} {local:%H:%M:%S}")
+    return _time(local, f"{local.day} {local:%b}{year} {local:%H:%M:%S} {_zone(local)}")
 
 
 @register.filter
@@ -48,30 +51,28 @@ def ago(value: Moment) -> str:
 def exact(value: datetime | float | str) -> str:
     """Plain text: the viewer's time with its zone, then UTC."""
     local = _local(value)
-    return f"{local:%a} {local.day} {local:%b %Y %H:%M:%S %Z} ({iso(local)})"
+    return f"{local:%a} {local.day} {local:%b %Y %H:%M:%S} {_zone(local)} ({iso(local)})"
 
 
 register.filter("utc_text", iso)
 register.filter(percentage)
+register.filter(as_seen)
+register.filter(reached_limit)
 
 
-@register.filter
 def duration(seconds: Figure) -> str:
-    """Short enough for a table: "340ms", "4.2s", "1h 30m"."""
+    """Plain text, short enough for a table: "340ms", "4.2s", "1h 30m", "1d 29m"."""
     if seconds is None or isinstance(seconds, str):
         return NOTHING
-    if (seconds := float(seconds)) < 0:
-        return f"-{duration(-seconds)}"
-    if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f}ms"
-    step = 0.1 if seconds < 10 else 1 if seconds < 3600 else 60 if seconds < 86_400 else 3600
-    text = format_duration(round(round(seconds / step) * step, 1))
-    return "".join(f"{c} " if c.isalpha() else c for c in text).strip()
+    if (shown := _rounded_seconds(float(seconds))) < 0:
+        return f"-{duration(-shown)}"
+    if 0 < shown < 1:
+        return f"{number(shown * 1000)}ms"
+    return "".join(f"{c} " if c.isalpha() else c for c in format_duration(shown)).strip()
 
 
-@register.filter
 def number(value: Figure) -> str:
-    """ "12,345", "12,345.68" for a fraction, and "0.0073" for a small one."""
+    """Plain text: "12,345", "12,345.68" for a fraction, and "0.0073" for a small one."""
     if value is None or isinstance(value, str):
         return NOTHING
     if value == int(value):
@@ -81,9 +82,40 @@ def number(value: Figure) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-@register.filter
 def metric(value: float, name: str) -> str:
     return duration(value) if name == DURATION else value_in_words(name, value)
+
+
+@register.filter(name="duration")
+def duration_with_exact(seconds: Figure) -> str:
+    """Markup, so not for an attribute. A rounded duration offers its exact seconds."""
+    if seconds is None or isinstance(seconds, str):
+        return NOTHING
+    # Clocks tell no more than microseconds.
+    measured = round(float(seconds), 6)
+    if _rounded_seconds(measured) == measured:
+        return duration(measured)
+    return _rounded(duration(measured), f"{_every_digit(measured)} s")
+
+
+@register.filter(name="number")
+def number_with_exact(value: Figure) -> str:
+    """Markup, so not for an attribute. A rounded number offers its exact value."""
+    if value is None or isinstance(value, str) or value == int(value):
+        return number(value)
+    return _rounded(number(value), _every_digit(value))
+
+
+@register.filter(name="metric")
+def metric_with_exact(value: float, name: str) -> str:
+    if name == DURATION:
+        return duration_with_exact(value)
+    return _rounded(metric(value, name), _every_digit(value))
+
+
+@register.filter
+def last_line(written: str) -> str:
+    return as_seen(written).rstrip().rpartition("\n")[2]
 
 
 @register.filter
@@ -100,9 +132,37 @@ def with_code(text: str) -> str:
     return format_html_join("", "{}", zip(marked))
 
 
+def _rounded_seconds(seconds: float) -> float:
+    size = abs(seconds)
+    if size < 0.01:
+        return float(f"{seconds:.2g}")
+    if size < 3600:
+        return round(seconds, 3 if size < 1 else 1 if size < 10 else 0)
+    return round(seconds / 60) * 60
+
+
+def _every_digit(value: float | Decimal) -> str:
+    if value == int(value):
+        return number(value)
+    return f"{Decimal(str(value)).normalize(FIFTEEN_DIGITS):,f}"
+
+
+def _rounded(shown: str, in_full: str) -> str:
+    """A phone has no hover. There a tap gives the focus, and the style sheet shows the title."""
+    if shown == in_full:
+        return shown
+    return format_html('<span class="rounded" tabindex="-1" title="{}">{}</span>', in_full, shown)
+
+
 def _local(value: datetime | float | str) -> datetime:
     parsed = datetime.fromisoformat(value) if isinstance(value, str) else value
     return timezone.localtime(as_datetime(parsed))
+
+
+def _zone(local: datetime) -> str:
+    """Many zones have no abbreviation, and a bare "+04" would not be read as a zone."""
+    name = f"{local:%Z}"
+    return f"UTC{name}" if name.startswith(("+", "-")) else name
 
 
 def _time(local: datetime, text: str) -> str:

@@ -9,14 +9,13 @@ from itertools import islice
 from notifications.channels.message import last_lines, one_line
 from truant.runs.evidence.streaks import ERROR_SHOWN
 from truant.runs.masking import mask_passwords
+from truant.runs.output import as_seen
 from truant.runs.queries.causes import OUTPUT_READ
 
 MOST_LINES = 10
 LONGEST = 1000
 _LONGEST_LINE = 400
 _ERROR_LINES_AT_EACH_END = 3
-# A terminal's control sequences: colours and cursor moves, titles and links, and short ones.
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b\n]*+\x07?|[ -/]*+[0-~]?)")
 _FIRST_WORD = re.compile(r"\S*+\s(?=\s*+\S)")
 
 
@@ -24,13 +23,13 @@ def end_of_output(output: str) -> str:
     if len(output) >= OUTPUT_READ and (word := _FIRST_WORD.match(output)):
         # Reading began in mid-word, perhaps in a password whose name was left behind.
         output = output[word.end() :]
-    lines = islice(filter(None, map(_as_seen, reversed(output.split("\n")))), MOST_LINES)
+    lines = islice(filter(None, map(as_seen, reversed(output.split("\n")))), MOST_LINES)
     return last_lines(_for_reading([*lines][::-1]), LONGEST)
 
 
 def gist_of_error(error: str) -> str:
     """A stack trace may have its point at either end, so a long error loses its middle."""
-    lines, kept = [*filter(None, map(_as_seen, error.split("\n")))], _ERROR_LINES_AT_EACH_END
+    lines, kept = [*filter(None, map(as_seen, error.split("\n")))], _ERROR_LINES_AT_EACH_END
     if len(lines) > 2 * kept + 1:
         lines[kept:-kept] = ["…"]
     return _for_reading(lines, min(_LONGEST_LINE, LONGEST // max(1, len(lines))))
@@ -42,11 +41,6 @@ def masked_start_of_error(stored: str) -> str:
         return mask_passwords(stored)
     # The cut may have taken away the "@" by which the password in a URL is known.
     return mask_passwords(f"{stored}@").removesuffix("@")
-
-
-def _as_seen(line: str) -> str:
-    """Without colours and, if it was redrawn as a progress bar is, in its last form."""
-    return _TERMINAL_CODE.sub("", line).rstrip().rpartition("\r")[2]
 
 
 def _for_reading(lines: list[str], longest: int = _LONGEST_LINE) -> str:

@@ -16,6 +16,10 @@ from truant.runs.totals.report import Cost, CostReport, Grouping, SplitByRetry, 
 
 UNITS_SHOWN = 5
 UNLABELLED = "(unlabelled)"
+_INCOMPLETE = (
+    "The count of costs is not finished. Truant has yet to count the runs that it stored before "
+    "an upgrade, or its database refuses writes. Try again in a few minutes.\n"
+)
 _COLUMNS = {
     "cost_center": ["cost_center"],
     "task": ["service", "environment", "task"],
@@ -38,6 +42,7 @@ def cost_page(request: HttpRequest) -> HttpResponse:
         "form": form,
         "by": by.value,
         "page": page,
+        "is_behind": not report.is_complete,
         "total": len(report.lines),
         "units": units,
         "other_units": len(report.units) - len(units),
@@ -56,11 +61,15 @@ def export(request: HttpRequest, downloads: CsvDownloads) -> HttpResponseBase:
     if not form.is_valid():
         return render(request, "runs/costs.html", {"form": form}, status=400)
     first, last, by = _report_query(form)
+    report = cost_report(first, last, by, form.access, now.timestamp())
+    if not report.is_complete:
+        # A file cannot carry the page's warning, and sums that are too low might be billed.
+        return HttpResponse(_INCOMPLETE, "text/plain", status=503, headers={"Retry-After": "60"})
     columns = [column for label in by.value for column in _COLUMNS[label]]
     return downloads.start(
         f"truant-costs-{first}-to-{last}.csv",
         [*columns, "measure", "first_attempts", "retries", "total"],
-        _rows(cost_report(first, last, by, form.access, now.timestamp()), columns),
+        _rows(report, columns),
     )
 
 

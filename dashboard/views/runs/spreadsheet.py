@@ -5,16 +5,16 @@ import io
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Context, Decimal
+from decimal import Decimal
 from itertools import chain, islice
 
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
+from dashboard.templatetags.formats import FIFTEEN_DIGITS
+
 Cell = str | float | Decimal | None
 _ROWS_PER_CHUNK = 500
 _REST = 2.0
-# Spreadsheets keep no more digits, and in a float that a job sent, further ones are noise.
-_FIFTEEN_DIGITS = Context(prec=15)
 # Each download holds one of the server's few threads, and pages and health checks need the rest.
 MOST_AT_ONCE = 3
 # The last four are the full-width forms, which also start a formula in East Asian spreadsheets.
@@ -56,7 +56,7 @@ class CsvDownloads:
 
 def _inert(cell: Cell) -> Cell:
     if isinstance(cell, Decimal):
-        return int(cell) if cell == int(cell) else f"{cell.normalize(_FIFTEEN_DIGITS):f}"
+        return int(cell) if cell == int(cell) else f"{cell.normalize(FIFTEEN_DIGITS):f}"
     if isinstance(cell, float):
         return int(cell) if cell.is_integer() else round(cell, 6)
     if isinstance(cell, str) and (

@@ -98,7 +98,7 @@ def polled_charts(task: Task, policy: TaskPolicy, now: float) -> list[Chart]:
         return []
     usual = UsualRanges([series] if policy.thresholds.learn_ranges else [], {}).get(series)
     bars = [
-        _Bar(high, "succeeded", f"Longest on {as_datetime(day * DAY):%-d %b}", "", usual, True)
+        _Bar(high, "succeeded", f"Longest on {as_datetime(day * DAY):%-d %b} UTC", "", usual, True)
         for day, high in reversed(days)
     ]
     return [_chart(names.DURATION, bars, "day")]

@@ -10,6 +10,7 @@ from dashboard.views.runs.spreadsheet import MOST_AT_ONCE
 from tests.dashboard.callers import signed_in, user_in
 from tests.support.reported_runs import days_ago, report, report_run
 from truant.runs.models import Attempt
+from truant.runs.totals import counting
 
 PERIOD = "since=2027-02-01&until=2027-03-01"
 
@@ -168,12 +169,34 @@ def test_a_runs_page_says_how_it_reconciles(viewer, states, label):
     assert f"<strong>{label}</strong>" in viewer.get(page_of("a")).text
 
 
+def test_output_is_clean_and_says_where_it_was_cut(viewer):
+    error, output = "\x1b[31mboom\x1b[0m", "x" * 20_000 + "\n10%\r100%"
+    report_run("a", days_ago(1), "failed", error=error, message=error, output=output)
+    listing, page = viewer.get("/runs/").text, viewer.get(page_of("a")).text
+    assert ">boom<" in listing and "\x1b" not in listing + page
+    assert page.count("start is cut off") == 1
+    assert page.index("start is cut off") < page.index("xxx\n100%</pre>")
+
+
+def test_costs_do_not_wait_for_the_first_count_of_a_long_history(viewer, monkeypatch):
+    monkeypatch.setattr(counting, "_MOST_ATTEMPTS_FOR_A_PAGE", 1)
+    for run_id in "ab":
+        report_run(run_id, days_ago(1))
+    text = viewer.get(f"/costs/?{PERIOD}").text
+    assert "incomplete" in text and "No run began" not in text
+    refused = viewer.get(f"/costs/export.csv?{PERIOD}")
+    assert (refused.status_code, "not finished" in refused.text) == (503, True)
+    counting.bring_up_to_date(days_ago(0))
+    assert "incomplete" not in viewer.get(f"/costs/?{PERIOD}").text
+    assert table(viewer.get(f"/costs/export.csv?{PERIOD}"))[0]["total"] == "2"
+
+
 def test_costs_are_shown_and_exported_with_unlabelled_cost_apart(viewer):
     report_run("a", days_ago(1), "failed", took=60, cost_center="=ops", usage={"rows": 5})
     report_run("a", days_ago(1), took=30, attempt=2, usage={"rows": 2})
     report_run("b", days_ago(1), took=1, partition="eu")
     text = viewer.get(f"/costs/?{PERIOD}").text
-    assert all(shown in text for shown in ["=ops", "+ 30s in retries", "Unlabelled"])
+    assert all(shown in text for shown in ["=ops", "+ 30s in retries", "= 1m 30s", "Unlabelled"])
     assert [list(row.values()) for row in table(viewer.get(f"/costs/export.csv?{PERIOD}"))] == [
         ["'=ops", "attempts", "1", "1", "2"],
         ["'=ops", "duration_seconds", "60", "30", "90"],

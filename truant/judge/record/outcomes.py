@@ -79,5 +79,8 @@ def parse_objective(value: object) -> str:
 
 
 def percentage(share: float | None) -> str:
-    """Rounded down, so that only a perfect record reads 100%."""
-    return "-" if share is None else f"{math.floor(round(share * 10_000, 6)) / 100:g}%"
+    """Rounded down, so that only a perfect record reads 100%. Only none at all reads 0%."""
+    if share is None:
+        return "-"
+    hundredths = math.floor(round(share * 10_000, 6))
+    return "<0.01%" if share and not hundredths else f"{hundredths / 100:g}%"

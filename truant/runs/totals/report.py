@@ -17,7 +17,7 @@ from truant.runs.models import CostSeries
 from truant.runs.totals.costs.amounts import EXACT, NOTHING, Series, Spent, add_up
 from truant.runs.totals.costs.cost_centers import Renames
 from truant.runs.totals.costs.running_sums import spent_in
-from truant.runs.totals.counting import bring_up_to_date, with_changed_runs
+from truant.runs.totals.counting import try_to_bring_up_to_date, with_changed_runs
 
 _EPOCH = date(1970, 1, 1)
 
@@ -79,11 +79,14 @@ class CostReport:
     total: Cost
     units: list[str]
     """The units of usage, sorted by how many lines use them, the most first."""
+    is_complete: bool
+    """False while some runs have yet to be counted, as just after an upgrade."""
 
 
 def cost_report(first: date, last: date, by: Grouping, access: Access, now: float) -> CostReport:
     """Both days are included. An attempt is charged to the day on which it began."""
-    bring_up_to_date(now, with_changed_runs(access.visible(Task.objects.all())))
+    tasks = with_changed_runs(access.visible(Task.objects.all()))
+    is_complete = try_to_bring_up_to_date(now, tasks)
     lines: dict[CostLabels, Cost] = defaultdict(Cost)
     total = Cost()
     for (labels, retry, unit), spent in add_up(_labelled(first, last, by, access)).items():
@@ -95,6 +98,7 @@ def cost_report(first: date, last: date, by: Grouping, access: Access, now: floa
         sorted(lines.items(), key=lambda line: (-line[1].seconds.total, line[0])),
         total,
         sorted(users, key=lambda unit: (-users[unit], unit)),
+        is_complete,
     )
 
 

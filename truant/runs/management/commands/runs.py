@@ -13,6 +13,7 @@ from truant.accounts.access import EVERYTHING
 from truant.judge.durations import format_duration
 from truant.judge.times import iso
 from truant.runs.models import State
+from truant.runs.output import as_seen
 from truant.runs.queries.attempts import AttemptList
 from truant.runs.queries.history import RunFilter, list_runs
 from truant.runs.queries.run import Reconciliation, Run
@@ -66,8 +67,8 @@ def _json_pieces(runs: list[Run], now: datetime) -> Iterator[str]:
 
 
 def _cells(run: Run) -> list[object]:
-    took = "" if run.duration is None else format_duration(round(run.duration, 1))
+    took = "" if run.duration is None else format_duration(round(run.duration, 1) or run.duration)
     unreported = run.reconciliation is Reconciliation.NOT_REPORTED
-    note = run.reconciliation if unreported else run.last.error or run.last.message
+    note = run.reconciliation if unreported else as_seen(run.last.error or run.last.message)
     where = [f"{run.service}/{run.environment}", run.task, run.run_id]
     return [iso(run.attempts[0].began), *where, run.state, run.attempt_count, took, note[:60]]
