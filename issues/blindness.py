@@ -20,7 +20,7 @@ from truant.db.models import Lease
 from truant.judge.durations import duration_in_words
 from truant.judge.facts import TaskKey
 from truant.judge.policy import Policy
-from truant.judge.reasons import connection_down
+from truant.judge.reasons import SCAN_OVERDUE, connection_down
 from truant.judge.times import as_datetime
 from truant.wording import first_few
 
@@ -96,10 +96,16 @@ def scan_overdue(now: datetime, with_cause: bool = True) -> Spot | None:
     return Spot("scan", text, as_datetime(scan.succeeded))
 
 
+def judged_until(now: datetime) -> datetime | None:
+    """While the scan is overdue, when the last one finished. No problem has been seen since."""
+    overdue = scan_overdue(now)
+    return overdue.since if overdue and overdue.since and overdue.since < now else None
+
+
 def shown_health(health: str, unknown_because: str, overdue: bool) -> tuple[str, str]:
     """A task's health, and why if it is unknown. An overdue scan's verdicts are worth nothing."""
     if overdue and health in JUDGED:
-        return Health.UNKNOWN.value, "the scan is overdue"
+        return Health.UNKNOWN.value, SCAN_OVERDUE
     return health, unknown_because
 
 

@@ -24,7 +24,7 @@ CHUNK = 500
 _CHANGING = [
     *("status", "severity", "holds", "episode", "anchors", "returned", "since", "details"),
     *("runbook", "changed_at", "cleared_at", "resolved_by", "dismissed_at", "snoozed_until"),
-    *("occurrences", "judged_under", "ended", "acknowledged_by"),
+    *("occurrences", "judged_under", "ended", "acknowledged_by", "seen_until"),
 ]
 _state = attrgetter(*_CHANGING)
 

@@ -8,7 +8,8 @@ from django.db import models
 
 from truant.catalog.models import Service, Severity, Task
 from truant.judge import clocks
-from truant.judge.endings import MAX_REASON, Ending, Reason
+from truant.judge.durations import duration_in_words
+from truant.judge.endings import BY_A_RUN, MAX_REASON, Ending, Reason
 from truant.judge.evidence import Explanation, IssueEvidence, Phrases
 from truant.judge.kinds import MAX_KIND_NAME, Kind, issue_kind_choices
 
@@ -99,6 +100,9 @@ class Issue(models.Model):
 
     changed_at = models.DateTimeField(help_text="The last change of status")
     cleared_at = models.DateTimeField(null=True)
+    seen_until = models.DateTimeField(
+        null=True, help_text="When Truant lost sight of the problem or, if a run ended it, when"
+    )
     ended = models.JSONField(null=True, help_text="Why it stopped holding: an `Ending`")
     resolved_by = models.CharField(max_length=200, blank=True)
     dismissed_at = models.DateTimeField(null=True, help_text="When a person last resolved it")
@@ -210,12 +214,30 @@ class Issue(models.Model):
             "by": ending.by,
         }
 
-    def explain(self, now: datetime) -> Explanation:
-        """What was expected and what was seen, as of now or of the moment it cleared."""
-        explanation = self.evidence.explain(Phrases((self.cleared_at or now).timestamp()))
+    @property
+    def ended_at(self) -> datetime | None:
+        """When the problem ended. `cleared_at` is when Truant found out, which may be later."""
+        by_a_run = self.ending is not None and self.ending.reason in BY_A_RUN
+        return (by_a_run and self.seen_until) or self.cleared_at
+
+    def counted_until(self, judged_until: datetime | None = None) -> datetime | None:
+        """The moment at which its figures stopped, or None if they still count up.
+
+        `judged_until` comes from `issues.blindness`, and is set while Truant judges nothing.
+        """
+        stopped = self.seen_until or self.cleared_at
+        return stopped or (judged_until and max(judged_until, self.since))
+
+    def explain(self, now: datetime, judged_until: datetime | None = None) -> Explanation:
+        """What was expected and what was seen. Unless it is seen to hold now, in the past tense."""
+        until = self.counted_until(judged_until)
+        expected, seen = self.evidence.explain(Phrases((until or now).timestamp(), bool(until)))
         if wrong_clocks := self.details.get(clocks.DETAIL):
-            return explanation._replace(seen=f"{explanation.seen}; {wrong_clocks}")
-        return explanation
+            seen += f"; {wrong_clocks}"
+        if until and self.holds:
+            age = duration_in_words((now - until).total_seconds())
+            seen += f". That was {age} ago, when Truant could last see it"
+        return Explanation(expected, seen)
 
 
 class OutboxRow(models.Model):
@@ -256,6 +278,7 @@ class HistoryEntry(OutboxRow):
         help_text="Whom it was assigned to, or whose acknowledgement was given or taken back",
     )
     note = models.TextField(blank=True)
+    until = models.DateTimeField(null=True, help_text="When the snooze that it began was to end")
     episode = models.PositiveIntegerField()
     reason = models.CharField(max_length=MAX_REASON, blank=True, help_text="Why Truant resolved it")
     announce = models.BooleanField(help_text="False for what people did and for quiet resolves")

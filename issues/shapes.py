@@ -4,6 +4,7 @@ from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Any
 
+from issues.blindness import judged_until
 from issues.models import Action, Issue, Status
 from truant.accounts.access import Access
 from truant.accounts.models import Role
@@ -60,6 +61,8 @@ class Entry(JsonShape):
     reason: str | None
     owner: str | None
     """Whom it was assigned to, or whose acknowledgement was given or taken back."""
+    until: datetime | None
+    """When the snooze that it began was to end."""
 
 
 class IssueWithHistory(IssueShape):
@@ -77,8 +80,13 @@ def visible_cause(issue: Issue, access: Access | None = None) -> Issue | None:
     return cause if issue.service.team_id in (None, cause.service.team_id) else None
 
 
-def issue_json(issue: Issue, now: datetime, access: Access | None = None) -> dict[str, Any]:
-    """Load the issue with `select_related(*RELATED)`, or each costs a query."""
+def issue_json(
+    issue: Issue, now: datetime, access: Access | None = None, until: datetime | None = None
+) -> dict[str, Any]:
+    """Load the issue with `select_related(*RELATED)`, or each costs a query.
+
+    `until` is the value of `judged_until`.
+    """
     cause = visible_cause(issue, access)
     task = issue.task
     about_task = {
@@ -88,7 +96,7 @@ def issue_json(issue: Issue, now: datetime, access: Access | None = None) -> dic
     }
     ending = EndingShape.dump(issue.ending) if issue.ended else None
     assignee = issue.assignee.username if issue.assignee else None
-    summary = issue.explain(now).seen
+    summary = issue.explain(now, until).seen
     team = issue.service.team.name if issue.service.team else None
     own = {"ending": ending, "assignee": assignee, "summary": summary}
     return IssueShape.dump(issue, **about_task, **own, team=team, folded_under=cause and cause.pk)
@@ -103,7 +111,7 @@ def issue_with_history_json(
     else:
         entries = list(issue.history.all()[offset : offset + HISTORY_SHOWN])
     is_whole = not offset and len(entries) < HISTORY_SHOWN
-    return issue_json(issue, now, access) | {
+    return issue_json(issue, now, access, judged_until(now)) | {
         "history_count": len(entries) if is_whole else issue.history.count(),
         "history": [Entry.dump(entry) for entry in entries],
     }

@@ -12,7 +12,7 @@ from issues.occurrences import goes_on, has_further_occurrence, with_occurrences
 from issues.owners import Person
 from truant.catalog.models import Severity
 from truant.db.text import is_storable
-from truant.judge.endings import RECOVERED, Ending, Reason
+from truant.judge.endings import BY_A_RUN, RECOVERED, Ending, Reason
 from truant.judge.hindsight import PastEpisode
 from truant.judge.kinds import Kind
 from truant.judge.thresholds import Value
@@ -45,6 +45,15 @@ class Finding:
     """Why the problem is over, if it now is and the verdict does not say."""
     past_episodes: Sequence[PastEpisode] = ()
     """Those that began and ended since Truant last looked, the oldest first."""
+    ended_at: float | None = None
+    """The moment of the run that ended the problem, if it is known."""
+
+
+@dataclass(frozen=True, slots=True)
+class LostSight:
+    """No source can say any more whether the problem holds."""
+
+    since: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +87,7 @@ class Folded:
     """For its history, if this begins or ends the fold. That entry has routing look again."""
 
 
-Event = Finding | Unwatched | Triage | Folded
+Event = Finding | LostSight | Unwatched | Triage | Folded
 
 
 def transition(issue: Issue, event: Event, now: datetime) -> list[HistoryEntry]:
@@ -101,11 +110,19 @@ def _apply(issue: Issue, event: Event, now: datetime) -> HistoryEntry | None:
         return _unwatched(issue, event.ending, now)
     if isinstance(event, Folded):
         return _folded(issue, event, now)
+    if isinstance(event, LostSight):
+        if issue.holds and issue.seen_until is None:
+            issue.seen_until = max(event.since, issue.since)
+        return None
     verdict = combine(event.verdicts, seen_by=issue.anchors if issue.holds else ())
     if verdict.state is State.HOLDS:
         return _holds(issue, event, verdict, now)
     if verdict.state is State.CLEAR and issue.status:
-        return _clear(issue, verdict.ending or event.ending, now)
+        ending = verdict.ending or event.ending
+        if issue.holds and ending.reason in BY_A_RUN:
+            is_known = event.ended_at and issue.since < as_datetime(event.ended_at) <= now
+            issue.seen_until = as_datetime(event.ended_at or 0) if is_known else None
+        return _clear(issue, ending, now)
     return None
 
 
@@ -181,6 +198,7 @@ def _describe(issue: Issue, finding: Finding, verdict: Verdict) -> None:
     if issue.ending is not None and issue.ending.reason is Reason.RETIRED:
         issue.returned = False  # The task has started afresh since.
     issue.details, issue.runbook = dict(verdict.details), finding.runbook
+    issue.seen_until = None
     critical = issue.returned or Kind(issue.kind).evidence.critical
     issue.severity = finding.severity or (Severity.CRITICAL if critical else Severity.WARNING)
 
@@ -369,6 +387,7 @@ def _entry(
         action=action,
         by=by,
         note=note,
+        until=issue.snoozed_until if action == Action.SNOOZED else None,
         episode=issue.episode,
         severity=issue.severity,
         announce=announce,

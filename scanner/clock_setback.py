@@ -87,7 +87,7 @@ def _apply(move: Move, now: float) -> None:
     move.apply(tasks.exclude(_IMPORTED), ["schedule_changed"], task="pk")
     move.apply(FormerSchedule.objects.all(), ["since", "until"])
     move.apply(SettingAuthor.objects.all(), ["at"], task="")
-    move.apply(issues, ["since", "changed_at", "cleared_at", "dismissed_at"])
+    move.apply(issues, ["since", "changed_at", "cleared_at", "seen_until", "dismissed_at"])
     # A metric source's anchors are by the clock of its store, which may be right.
     anchored = issues.filter(**{f"anchors__{SOURCE}__gt": move.since})
     move.apply(anchored, ["anchors"], key=SOURCE)

@@ -12,6 +12,7 @@ from django.utils.html import format_html
 
 from dashboard.admin.base import ReadOnlyAdmin
 from issues import ledger
+from issues.blindness import judged_until
 from issues.models import Action, HistoryEntry, Issue
 from issues.transition import Refused, Triage
 from truant.wording import counted
@@ -76,7 +77,8 @@ class IssueAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Seen")
     def summary(self, issue: Issue) -> str:
-        return issue.explain(timezone.now()).seen
+        now = timezone.now()
+        return issue.explain(now, judged_until(now)).seen
 
     def seen(self, issue: Issue) -> str:
         """The summary, and the episode that an action from this list is about."""

@@ -14,6 +14,7 @@ from dashboard.api.paging import SERVICE_PATHS, LongTextListing, Page, ServiceLi
 from dashboard.api.values import Duration, Moment, Name, Shape, Text
 from dashboard.server.gate import access_of
 from issues import ledger
+from issues.blindness import judged_until
 from issues.models import ISSUE_SEARCH_FIELDS, Action, Issue
 from issues.owners import Person, assignee_named, owned_by
 from issues.shapes import (
@@ -90,7 +91,9 @@ def list_issues(request: HttpRequest, query: Query[IssueListing]) -> HttpRespons
     if query.status != "all":
         issues = issues.filter(status=query.status).order_by("rank", "since", "id")
     now = timezone.now()
-    return page([issue_json(one, now, access) for one in issues[query.window]], issues.count())
+    until = judged_until(now)
+    rows = [issue_json(one, now, access, until) for one in issues[query.window]]
+    return page(rows, issues.count())
 
 
 @router.get("/{int:id}", response=IssueWithHistory)

@@ -39,11 +39,14 @@ class Cause:
 
     @property
     def duration(self) -> str:
-        """Such as "3 seconds, usually 4 minutes"."""
+        """Such as "3 seconds, usually 4 minutes", or "4 minutes, as usual"."""
         if self.seconds is None:
             return ""
-        usually = "" if self.usual_seconds is None else f", usually {_span(self.usual_seconds)}"
-        return f"{_span(self.seconds)}{' so far' * self.is_running}{usually}"
+        took = _span(self.seconds) + " so far" * self.is_running
+        if self.usual_seconds is None:
+            return took
+        usual = _span(self.usual_seconds)
+        return f"{took}, as usual" if took == usual else f"{took}, usually {usual}"
 
     @property
     def lines(self) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
-from issues.blindness import Spot, blind_spots
+from issues.blindness import Spot, blind_spots, judged_until
 from issues.models import TRUANT, Action, HistoryEntry, Issue, Status
 from issues.shapes import RELATED, visible_cause
 from notifications.delivery.health import StuckChannel, stuck_deliveries
@@ -126,12 +126,12 @@ def build_digest(now: datetime, limit: int | None = None, *, access: Access) -> 
     ended = over.filter(~_ended(Reason.RECOVERED, Reason.LEFT_SCHEDULE)).exclude(succeeded)
     ended = ended.filter(ended__isnull=False)
     left, unreported = _left_schedule(visible, tasks, now), _unreported(now, access)
-    outgrowing = _outgrowing(tasks, now)
+    outgrowing, until = _outgrowing(tasks, now), judged_until(now)
     return Digest(
         at=now,
-        problems=_problem_lines(issues.filter(is_open)[:limit], now, access),
-        still_holding=_lines(issues.filter(dismissed)[:limit], now),
-        recovered=_lines(recovered[:limit], now),
+        problems=_problem_lines(issues.filter(is_open)[:limit], now, until, access),
+        still_holding=_lines(issues.filter(dismissed)[:limit], now, until),
+        recovered=_lines(recovered[:limit], now, until),
         ended=tuple(IssueLine(issue, (issue.ending or LAPSED).note) for issue in ended[:limit]),
         left_schedule=tuple(left[:limit]),
         unreported=tuple(unreported[:limit]),
@@ -151,17 +151,19 @@ def build_digest(now: datetime, limit: int | None = None, *, access: Access) -> 
     )
 
 
-def _lines(issues: QuerySet[Issue], now: datetime) -> tuple[IssueLine, ...]:
-    return tuple(IssueLine(issue, issue.explain(now).seen) for issue in issues)
+def _lines(issues: QuerySet[Issue], now: datetime, until: datetime | None) -> tuple[IssueLine, ...]:
+    return tuple(IssueLine(issue, issue.explain(now, until).seen) for issue in issues)
 
 
-def _problem_lines(issues: QuerySet[Issue], now: datetime, access: Access) -> tuple[IssueLine, ...]:
+def _problem_lines(
+    issues: QuerySet[Issue], now: datetime, until: datetime | None, access: Access
+) -> tuple[IssueLine, ...]:
     """A folded one names its cause, if the reader sees that."""
     lines = []
     for issue in issues.prefetch_related("folded_under__service", "folded_under__task"):
         cause = visible_cause(issue, access)
         held_up = f". Held up by {subject_of(cause)}" if cause else ""
-        lines.append(IssueLine(issue, issue.explain(now).seen + held_up))
+        lines.append(IssueLine(issue, issue.explain(now, until).seen + held_up))
     return tuple(lines)
 
 

@@ -47,7 +47,7 @@ def _as_of(issue: Issue, entry: HistoryEntry) -> Issue:
     past.holds = entry.action != Action.RESOLVED
     past.status, past.resolved_by = (Status.OPEN, "") if past.holds else (Status.RESOLVED, TRUANT)
     past.acknowledged_by = entry.owner if entry.action == Action.ACKNOWLEDGED else ""
-    past.cleared_at = None if past.holds else entry.at
+    past.cleared_at, past.seen_until = None if past.holds else entry.at, None
     by = "" if entry.by == TRUANT else entry.by
     past.ending = Ending(Reason(entry.reason), entry.note, by) if entry.reason else None
     if entry.episode != issue.episode:

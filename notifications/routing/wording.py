@@ -59,7 +59,7 @@ def team_in_words(service: Service) -> str:
 
 
 def recovery_in_words(issue: Issue, now: datetime) -> str:
-    lasted = duration_in_words(((issue.cleared_at or now) - issue.since).total_seconds())
+    lasted = duration_in_words(((issue.ended_at or now) - issue.since).total_seconds())
     return f"The problem ({Kind(issue.kind).label.lower()}) is over; it lasted {lasted}"
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from issues import ledger
 from issues.models import Issue, Status
-from issues.transition import Event, Finding, Unwatched, transition
+from issues.transition import Event, Finding, LostSight, Unwatched, transition
 from scanner.evaluation.endings import Endings
+from scanner.evaluation.why_unknown import unseen_since
 from scanner.sources.catalog import CatalogSnapshot, KnownService, KnownTask
 from truant.judge.endings import LAPSED, Ending, Reason
-from truant.judge.facts import ServiceKey, TaskKey
+from truant.judge.facts import ServiceKey, TaskFacts, TaskKey
 from truant.judge.hindsight import PastEpisode
 from truant.judge.kinds import Kind
 from truant.judge.rules import Verdicts, by_kind
@@ -41,6 +42,8 @@ class Change:
     judged_failures: Sequence[int] = ()
     """The ids of the `UnjudgedFailure` rows that this change takes into account."""
     past_episodes: Sequence[PastEpisode] = ()
+    decided: tuple[str, ...] = ()
+    """The kinds of its issues on which there was a verdict other than unknown."""
 
 
 class IssueChanges:
@@ -89,6 +92,13 @@ class IssueChanges:
                 change.events.append((_new_issue(kind, key, known), finding))
                 change.has_problem |= holds and not already_over(by_source)
 
+    def note_lost_sight(self, change: Change, facts: Mapping[str, TaskFacts]) -> None:
+        """Call it after the last verdict. It stops the count of each problem that had none."""
+        for kind, issue in self._issues.get(_ids(change.known), {}).items():
+            if issue.holds and issue.seen_until is None and kind not in change.decided:
+                since = unseen_since(facts, self._catalog.now)
+                change.events.append((issue, LostSight(as_datetime(since))))
+
     def end_all(self, change: Change, ending: Ending) -> None:
         """For a task or service that is no longer judged."""
         for issue in self._issues.get(_ids(change.known), {}).values():
@@ -99,6 +109,8 @@ class IssueChanges:
     ) -> None:
         """If the finding ends the problem, it is first given the reason."""
         verdict = combine(finding.verdicts, seen_by=issue.anchors)
+        if verdict.state is not State.UNKNOWN:
+            change.decided += (issue.kind,)
         if issue.holds and verdict.state is State.CLEAR and verdict.ending is None:
             finding = replace(finding, ending=self._endings.of(issue, key))
             if finding.ending is LAPSED and self._endings.is_undone_by_clock(issue, key):
@@ -109,6 +121,9 @@ class IssueChanges:
                 if started <= self._catalog.now < (decide_at := started + _WAIT_FOR_OUTCOME):
                     change.has_problem, change.deadline = True, min(change.deadline, decide_at)
                     return
+            if issue.task_id:
+                latest = (change.observed.last_start, change.observed.last_success)
+                finding = replace(finding, ended_at=issue.evidence.ended_at(*latest))
         self._add_if_it_matters(change, issue, finding)
 
     def _add_if_it_matters(self, change: Change, issue: Issue, event: Event) -> None:

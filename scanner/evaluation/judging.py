@@ -98,6 +98,7 @@ class Judgement:
         limits = self._catalog.policy.for_service(key)
         verdicts = {source: judge_service(told, limits) for source, told in facts.items()}
         self._take_in(change, key, verdicts)
+        self._issues.note_lost_sight(change, {})
         self._stopped.note(known.id, facts.values(), verdicts.values())
         return change
 
@@ -136,6 +137,7 @@ class Judgement:
             because = "judging failed; the log has the details"
         if because:
             self._mark_unknown(change, task, because, facts)
+        self._issues.note_lost_sight(change, facts)
         if change.has_problem:
             change.observed = change.observed._replace(health=Health.PROBLEM.value)
         return change

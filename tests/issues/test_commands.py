@@ -44,7 +44,7 @@ def test_the_list_is_of_open_issues_worst_and_oldest_first():
 def test_the_list_costs_no_query_per_issue(django_assert_max_num_queries):
     for number in range(6):
         open_issue(TaskFactory(service__name=f"service-{number}"))
-    with django_assert_max_num_queries(2):
+    with django_assert_max_num_queries(3):
         assert len(listed()) == 6
 
 

@@ -111,7 +111,7 @@ def test_a_run_whose_output_is_complete_but_unreported_is_listed(world):
 
 def test_its_cost_does_not_grow_with_the_problems(world, django_assert_max_num_queries):
     world.fail(*TaskFactory.create_batch(40))
-    with django_assert_max_num_queries(22):
+    with django_assert_max_num_queries(23):
         digest_text(build_digest(world.now, access=EVERYTHING))
 
 

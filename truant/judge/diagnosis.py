@@ -1,7 +1,8 @@
-"""The checklist on an issue's page, which works out why a task did not run as it should.
+"""The diagnosis on an issue's page, which works out why a task did not run as it should.
 
-It asks four questions, from the scheduler down to the run, because a fault found by an earlier
-one explains the later ones. A question that the stored data cannot answer is marked unknown.
+Its questions go from the scheduler down to the run, because a fault found by an earlier one
+explains the later ones, and so is the answer. A question is left out if it cannot explain this
+kind of problem, or if nothing that the task sends could answer it.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ from enum import StrEnum
 
 from truant.judge import past_runs
 from truant.judge.durations import duration_in_words
-from truant.judge.evidence import Phrases
 from truant.judge.kinds import Kind
 from truant.judge.past_runs import PastRun, RunPattern
 from truant.judge.schedules.schedule import Schedule
@@ -25,7 +25,6 @@ class Answer(StrEnum):
     FINE = "ok"
     FAULT = "problem"
     UNKNOWN = "unknown"
-    NOT_ASKED = "skipped"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +34,15 @@ class Step:
     finding: str
     advice: str = ""
     """What to try next. Commands are written in backticks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    answer: Step
+    checks: Sequence[Step] = ()
+    """The other questions that apply."""
+    tip: str = ""
+    """What the user could set up so that a later diagnosis says more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +59,15 @@ class TaskContext:
     interval: float | None = None
     last_due: float | None = None
     unlisted_since: float | None = None
-    retired: bool = False
     newcomers: Sequence[str] = ()
     """Tasks that appeared in its service after it last ran. One may be this task, renamed."""
     runs: Sequence[PastRun] = ()
     """Newest first."""
+
+    @property
+    def has_a_list(self) -> bool:
+        """Its scheduler says which tasks it runs, so Truant would notice its removal."""
+        return self.from_gauges or self.is_listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,33 +87,41 @@ class IssueContext:
     """The summary of the service's stopped scheduler, even if the task does not depend on it."""
     stale: bool = False
     """The scan is overdue, so nothing is known of the present."""
-    cleared_at: float | None = None
+    summary: str = ""
+    is_over: bool = False
+    unseen_because: str = ""
+    """Why Truant cannot see whether the problem still holds, if it cannot."""
 
     def ago(self, moment: float) -> str:
         return f"{duration_in_words(self.now - moment)} ago"
 
 
 _Reply = tuple[Answer, str] | tuple[Answer, str, str]
+_WHAT_HAPPENED = "What happened?"
+_NO_HEARTBEAT = (
+    "Truant could also tell whether the scheduler is alive, if it ran this every minute: "
+    "`truant-run --task heartbeat --scheduler -- true`"
+)
 
 
-def diagnose(issue: IssueContext) -> list[Step]:
-    task = issue.task
-    no_task: _Reply = (Answer.NOT_ASKED, "This issue is about the whole service, not one task.")
-    queue: _Reply = (Answer.NOT_ASKED, "A queue has no schedule.")
-    if task is None:
-        replies = [_ticking(issue), no_task, no_task, no_task]
-    elif task.is_queue:
-        replies = [queue, queue, queue, _outcome(issue, task)]
-    else:
-        about_task = (ask(issue, task) for ask in (_listed, _due, _outcome))
-        replies = [_ticking(issue), *about_task]
-    questions = [
-        "Is the scheduler ticking?",
-        "Is the task still in its schedule, or was it renamed?",
-        "Was it due, and in which zone?",
-        "Did it start, and was it skipped, hung or failed?",
-    ]
-    return [Step(question, *reply) for question, reply in zip(questions, replies, strict=True)]
+def diagnose(issue: IssueContext) -> Diagnosis:
+    if issue.is_over:
+        over = "This problem is over, so there is nothing to put right."
+        return Diagnosis(Step(_WHAT_HAPPENED, Answer.FINE, over))
+    task, causes = issue.task, issue.kind.evidence.possible_causes
+    replies: dict[str, _Reply | None] = {}
+    if "scheduler" in causes:
+        replies["Is the scheduler ticking?"] = _ticking(issue)
+    if task and "removal" in causes:
+        replies["Is the task still in its schedule?"] = _listed(issue, task)
+        replies["Was it due, and in which zone?"] = _due(issue, task)
+    checks = [Step(question, *reply) for question, reply in replies.items() if reply]
+    faults = (step for step in checks if step.answer is Answer.FAULT)
+    answer = next(faults, None) or Step(_WHAT_HAPPENED, *_outcome(issue))
+    is_gauged = task is not None and task.from_gauges
+    lacks_heartbeat = "scheduler" in causes and not (is_gauged or _ticking(issue))
+    others = [step for step in checks if step is not answer]
+    return Diagnosis(answer, others, _NO_HEARTBEAT * lacks_heartbeat)
 
 
 def find_patterns(task: TaskContext, now: float) -> list[RunPattern]:
@@ -113,12 +133,12 @@ def find_patterns(task: TaskContext, now: float) -> list[RunPattern]:
     return [pattern for pattern in found if pattern]
 
 
-def _ticking(issue: IssueContext) -> _Reply:
+def _ticking(issue: IssueContext) -> _Reply | None:
     last = f"It last ticked {issue.ago(issue.last_tick)}." if issue.last_tick else ""
     if issue.service_fault:
         fault = issue.service_fault.evidence
         seen = f"{issue.stopped_heartbeat}." if issue.stopped_heartbeat else last
-        return Answer.FAULT, f"{fault.finding} {seen}", fault.advice
+        return Answer.FAULT, f"{fault.finding} {seen}".rstrip(), fault.advice
     if issue.stopped_heartbeat:
         return (
             Answer.FINE,
@@ -126,63 +146,48 @@ def _ticking(issue: IssueContext) -> _Reply:
             "it has run since, or its own host still ticks.",
         )
     if issue.last_tick is None:
-        return (
-            Answer.UNKNOWN,
-            "This service's scheduler sends no heartbeat.",
-            "To have this answered, schedule this every minute: "
-            "`truant-run --task heartbeat --scheduler -- true`",
-        )
+        return None
     if issue.stale or issue.now - issue.last_tick > issue.limits.scheduler_stopped_after:
         return Answer.UNKNOWN, f"Truant has no fresh view of it. {last}"
     return Answer.FINE, f"Yes. {last}"
 
 
-def _listed(issue: IssueContext, task: TaskContext) -> _Reply:
+def _listed(issue: IssueContext, task: TaskContext) -> _Reply | None:
     similar = get_close_matches(task.name, task.newcomers, n=1, cutoff=0.5)
-    renamed = f' It may have been renamed to "{similar[0]}", which is new.' if similar else ""
+    renamed = f'It may have been renamed to "{similar[0]}", which is new.' if similar else ""
     if task.unlisted_since:
         return (
             Answer.FAULT,
-            f"No. It left the scheduler's list {issue.ago(task.unlisted_since)}.{renamed}",
+            f"It left the scheduler's list {issue.ago(task.unlisted_since)}. {renamed}".rstrip(),
             "Look at what was deployed then. If the change was meant, retire this task.",
         )
-    if task.retired:
-        return Answer.NOT_ASKED, "It has been retired, and is no longer judged."
-    if task.from_gauges or task.is_listed:
-        if issue.stale or issue.service_fault or _ticking(issue)[0] is not Answer.FINE:
-            return Answer.UNKNOWN, "It was listed when the scheduler was last seen."
-        return Answer.FINE, "Yes. The scheduler still lists it."
-    if "removal" in issue.kind.evidence.possible_causes and issue.cleared_at is None:
+    if task.has_a_list:
+        ticking = _ticking(issue)
+        if ticking and ticking[0] is Answer.FINE and not issue.stale:
+            return Answer.FINE, "Yes. The scheduler still lists it."
         return (
-            Answer.UNKNOWN,
-            f"A job that reports its own runs cannot tell Truant that it was removed.{renamed}",
-            "Check that its entry is still there, under this name. If it is gone, retire the task.",
+            (Answer.UNKNOWN, "It was listed when the scheduler was last seen.") if ticking else None
         )
-    return Answer.FINE, "Yes. It has reported under this name."
+    return (Answer.UNKNOWN, renamed, "If it was, retire this task.") if renamed else None
 
 
-def _due(issue: IssueContext, task: TaskContext) -> _Reply:
+def _due(issue: IssueContext, task: TaskContext) -> _Reply | None:
     if task.schedule_error:
         return Answer.FAULT, f"Its schedule cannot be read. {task.schedule_error}", "Correct it."
     schedule = task.schedule
-    if schedule is None and not task.from_gauges:
-        return (
-            Answer.UNKNOWN,
-            "It has no schedule, so it cannot be missed.",
-            "Declare one, as with `truant-run --schedule`, to hear when it does not run.",
-        )
     missed = issue.details.get("due_at")
     due = from_iso(missed) or (schedule and schedule.latest_at(issue.now)) or task.last_due
     was = "Yes. It was due" if missed else "It was last due"
     if schedule is None:
         if due is None:
-            return Answer.UNKNOWN, "Its scheduler has published no due time."
-        utc = _on_clock(due, "UTC")
-        return Answer.FINE, f"{was} {utc}, worked out in the scheduler's own zone."
+            return None
+        whose = ", worked out in the scheduler's own zone" * task.from_gauges
+        return Answer.FINE, f"{was} {_on_clock(due, 'UTC')}{whose}."
     when = f"{was} {_on_clock(due, schedule.timezone)}. " if due else ""
     finding = f"{when}Its schedule: {schedule.words()}."
     if offset := past_runs.steady_offset(schedule, task.runs):
-        return Answer.FAULT, f"{finding} {offset.title}.", "Check the scheduler's time zone."
+        finding = f"{offset.title}. {finding.removeprefix('Yes. ')}"
+        return Answer.FAULT, finding, "Check the scheduler's time zone."
     return Answer.FINE, finding
 
 
@@ -191,18 +196,15 @@ def _on_clock(moment: float, zone: str) -> str:
     return f"on {local.day} {local:%b} at {local:%H:%M} {zone}"
 
 
-def _outcome(issue: IssueContext, task: TaskContext) -> _Reply:
-    evidence = issue.kind.evidence.from_details(issue.details)
-    seen = evidence.explain(Phrases(issue.cleared_at or issue.now)).seen
-    if issue.cleared_at is not None:
-        ago = issue.ago(issue.cleared_at)
-        return Answer.FINE, f"This stopped holding {ago}. Until then: {seen}."
-    usual = past_runs.usual_duration(task.runs) if evidence.is_about_duration else None
-    compared = "" if usual is None else f" A run usually takes {duration_in_words(usual)}."
-    advice, causes = evidence.advice, evidence.possible_causes
-    if "scheduler" in causes and (issue.service_fault or task.unlisted_since):
-        advice = "Put right the step above first, then run it by hand if it cannot wait."
-    elif "lock" in causes and any(run.state == "running" for run in task.runs):
+def _outcome(issue: IssueContext) -> _Reply:
+    evidence, task = issue.kind.evidence, issue.task
+    runs, causes = task.runs if task else (), evidence.possible_causes
+    finding, advice = evidence.finding or f"{issue.summary}.", evidence.advice
+    if "lock" in causes and any(run.state == "running" for run in runs):
         advice = "An earlier run has not ended, and may hold a lock. See whether it is still alive."
-    answer = Answer.FAULT if evidence.is_certain else Answer.UNKNOWN
-    return answer, f"{evidence.finding} {seen}.{compared}".lstrip(), advice
+    elif "removal" in causes and task and not task.has_a_list:
+        advice += " If its entry has been removed for good, retire the task."
+    if issue.unseen_because:
+        unseen = f"Truant cannot see whether this still holds: {issue.unseen_because}."
+        return Answer.UNKNOWN, unseen, advice
+    return Answer.FAULT if evidence.is_certain else Answer.UNKNOWN, finding, advice

@@ -69,3 +69,14 @@ def duration_in_words(seconds: float) -> str:
         if last:
             break
     return " ".join(words) or "0 seconds"
+
+
+def exact_duration_in_words(seconds: float) -> str:
+    """To the second, as in "2 hours 30 minutes", or more finely if it is short: "0.25 seconds"."""
+    if 0 < seconds < 10 and seconds % 1:
+        return f"{round(seconds, 3):g} seconds"
+    words, rest = [], max(0, int(seconds))
+    for name, size in _NAMES:
+        count, rest = divmod(rest, size)
+        words += [f"{count} {name}{'s' * (count != 1)}"] * bool(count)
+    return " ".join(words) or "0 seconds"

@@ -31,6 +31,9 @@ class Reason(StrEnum):
     """The problem no longer shows in the facts, but neither does a good run."""
 
 
+BY_A_RUN = (Reason.RECOVERED, Reason.STARTED)
+"""The endings that the start or the success of a run brings about."""
+
 HEADLINES = {
     Reason.RECOVERED: "Recovered",
     Reason.STARTED: "Started again",

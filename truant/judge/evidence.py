@@ -7,7 +7,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
 
 from truant.judge import clocks
-from truant.judge.durations import duration_in_words
+from truant.judge.durations import duration_in_words, exact_duration_in_words
 from truant.judge.endings import RECOVERED, Ending
 from truant.judge.facts import Place
 from truant.judge.thresholds import Thresholds
@@ -91,15 +91,33 @@ class Phrases:
     """Puts evidence into words. Ages are counted up to `now`, so they never go stale."""
 
     now: float
+    is_past: bool = False
+    """`now` is when the problem ended or was last seen, so no wording may count back from today."""
+
+    def tense(self, present: str, past: str) -> str:
+        return past if self.is_past else present
 
     def span(self, seconds: float) -> str:
-        return duration_in_words(seconds)
+        """A threshold, which is never rounded."""
+        return exact_duration_in_words(seconds)
+
+    def beside(self, seconds: float, limit: float) -> str:
+        """A length of time that is compared with a limit. Rounding never hides how they differ."""
+        if seconds >= 10 and duration_in_words(seconds) != duration_in_words(limit):
+            return duration_in_words(seconds)
+        if (exact := self.span(seconds)) != self.span(limit):
+            return exact
+        return f"just {'under' if seconds < limit else 'over'} {exact}"
 
     def age(self, moment: float) -> str:
         return duration_in_words(self.now - moment)
 
     def last(self, verb: str, moment: float | None) -> str:
-        return f"never {verb}" if moment is None else f"last {verb} {self.age(moment)} ago"
+        """`verb` must serve as both past tense and participle, as "started" does."""
+        if moment is None:
+            return self.tense(f"never {verb}", f"had never {verb}")
+        age = self.age(moment)
+        return self.tense(f"last {verb} {age} ago", f"had not {verb} for {age}")
 
     def times(self, count: int) -> str:
         return "once" if count == 1 else f"{count} times in a row"
@@ -131,13 +149,11 @@ class IssueEvidence(ABC):
     advice: ClassVar[str]
     """What to try next."""
     finding: ClassVar[str] = ""
-    """A sentence that opens the diagnosis's answer."""
+    """The diagnosis's answer, in one sentence. If it is blank, the summary stands in."""
     is_certain: ClassVar[bool] = True
     """False if Truant cannot tell whether anything went wrong."""
-    is_about_duration: ClassVar[bool] = False
-    """Whether it helps to say how long a run usually takes."""
     possible_causes: ClassVar[Collection[str]] = ()
-    """What else to check: "removal" of the job, its "scheduler", or an earlier run's "lock"."""
+    """What the diagnosis checks: "removal" of the job, its "scheduler", or a run's "lock"."""
 
     def __init_subclass__(cls, reads: type) -> None:
         # Not frozen: a list makes one for each issue, and freezing would slow that.
@@ -173,6 +189,10 @@ class IssueEvidence(ABC):
     def newest_run(self, as_of: float) -> RunReference | None:
         """The same for news of a further occurrence: the run behind the one that came last."""
         return self.run(as_of)
+
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        """Which of its task's moments ended the problem, given that a run did."""
+        return None
 
     @property
     def follows_schedule(self) -> bool:

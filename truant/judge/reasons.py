@@ -16,6 +16,7 @@ EXPORTER_SILENT = "kube-state-metrics is silent"
 LISTS_NO_TASK = "the service lists no task"
 DUE_IN_AN_OUTAGE = "Truant could not take reports when one was expected"
 
+SCAN_OVERDUE = "the scan is overdue"
 UNKNOWN_UPSTREAM = "its `after` names a task that Truant does not know, which may be a typo"
 NO_SOURCE = "no source reports on it"
 METRICS_UNREAD = "its metrics have yet to be read"

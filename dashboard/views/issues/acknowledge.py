@@ -13,6 +13,7 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.server.gate import find, gated
 from issues import ledger
+from issues.blindness import judged_until
 from issues.models import Action, Issue
 from issues.shapes import RELATED
 from issues.transition import Refused, Triage
@@ -34,7 +35,7 @@ def acknowledge_page(request: HttpRequest, pk: int, episode: int) -> HttpRespons
         return redirect(request.path)
     context = {
         "issue": issue,
-        "seen": issue.explain(now).seen,
+        "seen": issue.explain(now, judged_until(now)).seen,
         "run_cause": read_causes([Problem(issue, issue.cleared_at or now)])[0],
         "is_replaced": episode != issue.episode,
         "is_mine": issue.acknowledger_id == request.user.pk,

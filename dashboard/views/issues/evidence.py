@@ -9,6 +9,7 @@ from issues.blindness import scan_overdue
 from issues.models import Issue
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
+from truant.judge import reasons
 from truant.judge.diagnosis import IssueContext
 from truant.judge.facts import LastRun
 from truant.judge.kinds import Kind, scheduler_stopped
@@ -19,8 +20,10 @@ from truant.runs.models import SchedulerList
 RUNS_READ = 10
 
 
-def issue_evidence(issue: Issue, cause: Issue | None, now: datetime) -> IssueContext:
-    """`cause` is the problem of the whole service, if there is one."""
+def issue_evidence(
+    issue: Issue, cause: Issue | None, now: datetime, until: datetime | None
+) -> IssueContext:
+    """`cause` is the problem of the whole service, if any. `until` is from `judged_until`."""
     stop = cause if cause and cause.kind == Kind.SCHEDULER_STOPPED else None
     if stop and issue.task and not _may_depend_on(issue.task, stop):
         cause = None
@@ -38,13 +41,23 @@ def issue_evidence(issue: Issue, cause: Issue | None, now: datetime) -> IssueCon
         details=issue.details,
         now=at,
         limits=load_policy().for_service(issue.service.key),
+        summary=issue.explain(now, until).seen,
         task=task,
         last_tick=issue.service.last_tick,
         service_fault=Kind(cause.kind) if cause else None,
-        stopped_heartbeat=stop.explain(now).seen if stop else "",
+        stopped_heartbeat=stop.explain(now, until).seen if stop else "",
         stale=stale,
-        cleared_at=issue.cleared_at.timestamp() if issue.cleared_at else None,
+        is_over=not issue.holds,
+        unseen_because=_why_unseen(issue, until),
     )
+
+
+def _why_unseen(issue: Issue, until: datetime | None) -> str:
+    if until:
+        return reasons.SCAN_OVERDUE
+    if issue.seen_until is None:
+        return ""
+    return (issue.task.unknown_because if issue.task else "") or reasons.NO_SOURCE
 
 
 def _may_depend_on(task: Task, stop: Issue) -> bool:

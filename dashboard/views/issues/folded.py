@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
+from issues.blindness import judged_until
 from issues.models import Issue
 from truant.accounts.access import Access
 from truant.accounts.models import Role
@@ -62,9 +63,10 @@ def folded_under(
         siblings=Window(Count("pk"), partition_by=by_cause),
         place=Window(RowNumber(), order_by=["since", "id"], partition_by=by_cause),
     )
-    shown, counts = defaultdict(list), {}
+    shown, counts, until = defaultdict(list), {}, judged_until(now)
     for issue in ranked.filter(place__lte=MOST_FOLDED_SHOWN).order_by("since", "id"):
         may_respond = access.may(Role.RESPONDER, issue.service)
-        shown[issue.folded_under_id].append(FoldedRow(issue, issue.explain(now).seen, may_respond))
+        seen = issue.explain(now, until).seen
+        shown[issue.folded_under_id].append(FoldedRow(issue, seen, may_respond))
         counts[issue.folded_under_id] = vars(issue)["siblings"]
     return {pk: Folded(shown[pk], counts[pk]) for pk in causes if pk in shown}

@@ -16,7 +16,7 @@ from dashboard.views import first_run
 from dashboard.views.filters import ALL, IssueFilter
 from dashboard.views.issues.folded import Folded, any_folded, folded_under, without_folded
 from dashboard.views.paging import paginate
-from issues.blindness import blind_spots
+from issues.blindness import blind_spots, judged_until
 from issues.models import Issue, Status
 from issues.owners import usernames
 from issues.shapes import visible_cause
@@ -113,11 +113,17 @@ def _group(
     troubled = {issue.service_id for issue in issues if issue.holds}
     causes = access.visible(Issue.objects.filter(task=None, holds=True, service__in=troubled))
     hidden = {cause.service_id: cause for cause in causes if cause not in issues}
+    until = judged_until(now) if issues else None
     return [
         Group(
             service,
             [
-                Row(one, one.explain(now).seen, visible_cause(one, access), folded.get(one.pk))
+                Row(
+                    one,
+                    one.explain(now, until).seen,
+                    visible_cause(one, access),
+                    folded.get(one.pk),
+                )
                 for one in sorted(own, key=lambda issue: issue.task_id is not None)
             ],
             hidden.get(service.pk),

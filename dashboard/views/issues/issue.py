@@ -1,5 +1,6 @@
 """An issue's page: its evidence, diagnosis, history and who was told."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from django.http import HttpRequest, HttpResponse
@@ -8,14 +9,16 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, find, gated
-from dashboard.templatetags.formats import duration, metric, moment
 from dashboard.views.guards import CHANGE_OVERRIDE, may_configure
+from dashboard.views.issues.details import details_in_words
 from dashboard.views.issues.evidence import issue_evidence
 from dashboard.views.issues.folded import HAS_FOLDED, MOST_FOLDED_SHOWN
 from dashboard.views.paging import paginate
+from issues.blindness import judged_until
 from issues.models import TRUANT, Issue
 from issues.owners import usernames
 from issues.shapes import RELATED, visible_cause
+from notifications.causes.cause import Cause
 from notifications.causes.reading import Problem, read_causes
 from notifications.routing.audience import who_was_told
 from scanner.lanes.shown import lanes_named_by
@@ -25,14 +28,6 @@ from truant.judge.diagnosis import diagnose, find_patterns
 
 HISTORY_PAGE = 25
 _FORGOTTEN_AT_ONCE = 900  # Django refuses a form of more than 1,000 fields.
-_LABELS = {
-    "run_id": "Run",
-    "other_runs": "Other late runs",
-    "latest_run_id": "Latest late run",
-    "latest_started_at": "That run started",
-    "last_lane_start": "Last start in the newest late lane",
-    "gap_start": "Truant went down",
-}
 
 
 @gated
@@ -48,7 +43,8 @@ def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
     # Descending order puts "service_silent" before "scheduler_stopped". While a service sends no
     # metrics, nothing is known about its scheduler, so the silence is the better explanation.
     cause = causes.order_by("-kind").first()
-    evidence = issue_evidence(issue, cause, now)
+    until = judged_until(now)
+    evidence = issue_evidence(issue, cause, now, until)
     caused_by = issue.ending.by if issue.ending and issue.resolved_by == TRUANT else ""
     lanes = lanes_named_by(issue)
     context = {
@@ -60,11 +56,12 @@ def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
         "resolved_by": caused_by or issue.resolved_by,
         "cause": cause if evidence.service_fault else None,
         "folded_under": visible_cause(issue, access),
-        "folded": _folded_under(issue, access, now) if vars(issue)["is_cause"] else [],
-        "explanation": issue.explain(now),
-        "run_cause": read_causes([Problem(issue, issue.cleared_at or now)])[0],
-        "details": _in_words(issue),
-        "steps": diagnose(evidence),
+        "folded": _folded_under(issue, access, now, until) if vars(issue)["is_cause"] else [],
+        "explanation": issue.explain(now, until),
+        "counted_until": issue.counted_until(until),
+        "run_cause": _run_cause(issue, now, until),
+        "details": details_in_words(issue),
+        "diagnosis": diagnose(evidence),
         "evidence": evidence.task,
         "patterns": find_patterns(evidence.task, evidence.now) if evidence.task else [],
         "can_be_allowed": issue.evidence.threshold_to_raise is not None
@@ -77,27 +74,16 @@ def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "pages/issue.html", context)
 
 
-def _folded_under(cause: Issue, access: Access, now: datetime) -> list[tuple[Issue, str]]:
+def _run_cause(issue: Issue, now: datetime, until: datetime | None) -> Cause | None:
+    stopped = issue.counted_until(until)
+    [cause] = read_causes([Problem(issue, issue.cleared_at or now)])
+    if cause and cause.is_running and stopped:
+        return replace(cause, seconds=None)  # Nothing shows that the run is still going.
+    return cause
+
+
+def _folded_under(
+    cause: Issue, access: Access, now: datetime, until: datetime | None
+) -> list[tuple[Issue, str]]:
     issues = access.visible(cause.folded.select_related(*RELATED)).order_by("since", "id")
-    return [(issue, issue.explain(now).seen) for issue in issues[:MOST_FOLDED_SHOWN]]
-
-
-def _in_words(issue: Issue) -> list[tuple[str, object]]:
-    """The evidence as labels and values, except the error and the lanes, which have own blocks."""
-    rows: list[tuple[str, object]] = []
-    moments = issue.evidence.moments
-    for name, value in issue.details.items():
-        label = _LABELS.get(name) or name.removesuffix("_seconds").replace("_", " ").capitalize()
-        if name.endswith("_seconds") and not isinstance(value, str):
-            rows.append((label, duration(value)))
-        elif name in moments:
-            rows.append((label, moment(value) if value else "Never"))
-        elif name == "hosts_back_since":
-            rows += [(f"Host {host} came back", moment(at)) for host, at in value.items()]
-        elif name == "upstreams":
-            rows += [(f"Upstream {task}", state.capitalize()) for task, state in value.items()]
-        elif name in ("value", "usual_low", "usual_high") and value is not None:
-            rows.append((label, metric(value, issue.details["metric"])))
-        elif name not in ("error", "lanes", "runs", "other_team") and value is not None:
-            rows.append((label, ", ".join(map(str, value)) if isinstance(value, list) else value))
-    return rows
+    return [(issue, issue.explain(now, until).seen) for issue in issues[:MOST_FOLDED_SHOWN]]

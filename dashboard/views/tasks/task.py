@@ -22,7 +22,7 @@ from dashboard.views.tasks.timeline import (
     gauge_timeline,
     reported_timeline,
 )
-from issues.blindness import scan_overdue
+from issues.blindness import judged_until, scan_overdue
 from issues.retirement import retire_services, retire_tasks
 from scanner.clients.http import ConnectionFailure
 from scanner.lanes.shown import lanes_of
@@ -52,6 +52,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
     task = facts.task
     has_links = vars(task)["any_dependency"]
     issues = task.issues.order_by("-holds", "-changed_at", "-id")
+    until = judged_until(now)
     this_task = access_of(request).visible(Task.objects.filter(pk=pk))
     is_counted = try_to_bring_up_to_date(now.timestamp(), this_task)
     context = {
@@ -62,7 +63,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
         "override": policy.override,
         "may_edit_override": _may_edit_override(request, policy),
         "thresholds": _thresholds(task, policy),
-        "issues": [(i, i.explain(now).seen) for i in issues],
+        "issues": [(i, i.explain(now, until).seen) for i in issues],
         # Counts that are behind could hide the latest misses.
         "record": recent_record(this_task, now) if is_counted else None,
         "chain": chain_of(task, access_of(request), now) if has_links else None,

@@ -73,7 +73,6 @@ def task_evidence(facts: TaskStatus, runs: Sequence[PastRun]) -> TaskContext:
         interval=task.interval,
         last_due=task.last_due,
         unlisted_since=task.unlisted_since,
-        retired=task.retired_at is not None,
         runs=runs,
     )
 

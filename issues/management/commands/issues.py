@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
-from issues.blindness import blind_spots
+from issues.blindness import blind_spots, judged_until
 from issues.models import Issue, Status
 from issues.owners import owned_by
 from issues.shapes import RELATED, issue_json
@@ -56,7 +56,8 @@ class Command(console.Command):
                 raise CommandError(console.printable(error)) from None
         issues = issues.select_related(*RELATED).order_by("rank", "since", "pk")
         issues = issues.prefetch_related("folded_under__service")
-        rows = [issue_json(issue, now, EVERYTHING) for issue in issues]
+        until = judged_until(now)
+        rows = [issue_json(issue, now, EVERYTHING, until) for issue in issues]
         if options["json"]:
             self.print_json(rows)
             return

@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
+from issues.blindness import judged_until
 from issues.shapes import issue_json
 from notifications.digest.contents import Digest, TaskLine, build_digest
 from notifications.digest.daily import recipients
@@ -76,12 +77,14 @@ def _parse_date(text: str) -> date:
 
 
 def _json(digest: Digest) -> dict[str, Any]:
-    now = digest.at
+    now, until = digest.at, judged_until(digest.at)
     return {
         "at": iso(now),
         "all_clear": digest.all_clear,
-        "problems": [issue_json(line.issue, now) for line in digest.problems],
-        "still_holding": [issue_json(line.issue, now) for line in digest.still_holding],
+        "problems": [issue_json(line.issue, now, until=until) for line in digest.problems],
+        "still_holding": [
+            issue_json(line.issue, now, until=until) for line in digest.still_holding
+        ],
         "recovered": [issue_json(line.issue, now) for line in digest.recovered],
         "ended": [issue_json(line.issue, now) for line in digest.ended],
         "left_schedule": [_task_json(line) for line in digest.left_schedule],

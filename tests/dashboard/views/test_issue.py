@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from issues.models import Issue
 from tests.dashboard.views.scene import add_runs, troubled
 from tests.factories import TaskFactory, holding, open_issue, record
 from truant.catalog.models import Override, Task
@@ -24,6 +25,7 @@ from truant.judge.run_facts import (
     Unverified,
 )
 from truant.judge.thresholds import Thresholds
+from truant.judge.verdicts import CLEAR
 
 STRICT = {
     "stalled_after": 60,
@@ -44,7 +46,7 @@ def test_the_page_gives_evidence_runbook_and_comments_as_text(admin):
     assert 'href="https://wiki.example/sync"' in text
 
 
-def test_every_kind_has_a_page_with_something_to_try(admin):
+def test_every_kind_has_something_to_try_and_a_past_tense(admin):
     now, limits = timezone.now(), replace(Thresholds(), **STRICT)
     then = now.timestamp() - 7200
     waits = (AwaitedReport(then, "run-1"),)
@@ -55,7 +57,7 @@ def test_every_kind_has_a_page_with_something_to_try(admin):
     measured = Measurements(
         (MeasuredRun("run-1", then, then, {"rows": 3, "files": 0}, usual=usual),)
     )
-    verdicts = {}
+    verdicts, later = {}, now + timedelta(days=1)
     for facts in (runs, queue):
         judged = judge_task(TaskFacts(now.timestamp(), runs=facts, measured=measured), limits)
         verdicts |= {kind: verdict for kind, verdict in judged.items() if verdict.details}
@@ -64,10 +66,18 @@ def test_every_kind_has_a_page_with_something_to_try(admin):
         subject = task.service if kind.startswith(("scheduler", "service")) else task
         [entry] = record([(subject, kind, verdicts.get(kind) or holding(kind, now))], now)
         response = admin.get(f"/issues/{entry.issue_id}/")
-        assert any(step.advice for step in response.context["steps"]), kind
-        assert not re.search(r"<dd>(None|\d{4}-)", response.text), kind
+        assert response.context["diagnosis"].answer.advice, kind
         if response.context["can_be_allowed"]:
             assert admin.get(f"/issues/{entry.issue_id}/allow/").context["wins"]
+        present = response.context["explanation"].seen
+        record([(subject, kind, CLEAR)], now)
+        past, a_day_on = (
+            Issue.objects.get(pk=entry.issue_id).explain(at).seen for at in (now, later)
+        )
+        assert past == a_day_on and not re.search(
+            r"\b(ago|is|has|have|Still|Running)\b", past.replace("may have", "")
+        ), (present, past)
+        assert not re.search(r"<dd>(None|\d{4}-)", response.text), kind
 
 
 def test_a_task_that_appeared_later_is_offered_as_the_new_name(admin):

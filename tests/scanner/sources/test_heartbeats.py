@@ -158,8 +158,11 @@ def test_the_diagnosis_does_not_blame_another_hosts_heartbeat(t):
     job(t, "on-a", state="failed", host="a")
     t.scan("12:20:01")
     browser = signed_in(user_in("viewer"))
-    for kind, answer in {"missed": "ok", "failing": "problem"}.items():
-        page = browser.get(Issue.objects.get(kind=kind).get_absolute_url()).context
-        step = page["steps"][0]
-        assert (step.answer, bool(page["cause"])) == (answer, answer == "problem")
-        assert '"beat-a" on host a' in step.finding
+    missed, failing = (
+        browser.get(Issue.objects.get(kind=kind).get_absolute_url()).context
+        for kind in ("missed", "failing")
+    )
+    ticking = missed["diagnosis"].checks[0]
+    assert (ticking.answer, missed["cause"]) == ("ok", None)
+    assert '"beat-a" on host a' in ticking.finding
+    assert failing["cause"] and not failing["diagnosis"].checks

@@ -18,44 +18,53 @@ GAUGED = TaskContext("mail", from_gauges=True)
 MISSED = IssueContext(Kind.MISSED, DETAILS, NOW, Thresholds(), GAUGED, last_tick=NOW - 20)
 
 
+CRON_JOB = TaskContext("mail", schedule=NEW_YORK)
+
+
 @pytest.mark.parametrize(
     ("changes", "answers", "words"),
     [
-        ({}, "ok ok ok problem", "It did not start"),
-        ({"service_fault": Kind.SCHEDULER_STOPPED}, "problem unknown ok problem", "step above"),
-        ({"service_fault": Kind.SERVICE_SILENT}, "problem unknown ok problem", "being scraped"),
-        ({"stale": True}, "unknown unknown ok problem", "no fresh view"),
-        ({"last_tick": NOW - HOUR}, "unknown unknown ok problem", "no fresh view"),
-        ({"cleared_at": NOW - 30}, "ok ok ok ok", "stopped holding 30 seconds ago"),
-        ({"task": None}, "ok skipped skipped skipped", "whole service"),
+        ({}, "problem ok ok ok", "It did not start"),
+        ({"service_fault": Kind.SCHEDULER_STOPPED}, "problem unknown ok", "scheduler has stopped"),
+        ({"service_fault": Kind.SERVICE_SILENT}, "problem unknown ok", "being scraped"),
+        ({"stale": True}, "problem unknown unknown ok", "It did not start"),
+        ({"last_tick": NOW - HOUR}, "problem unknown unknown ok", "It did not start"),
+        ({"unseen_because": "it is dark"}, "unknown ok ok ok", "still holds: it is dark"),
+        ({"is_over": True}, "ok", "is over"),
+        ({"task": None, "kind": Kind.SCHEDULER_STOPPED}, "problem", "Start the scheduler"),
+        ({"kind": Kind.FAILING}, "problem", "It started and failed"),
+        ({"kind": Kind.OVERRUNNING, "last_tick": None}, "problem", "has not ended"),
         (
             {"task": replace(GAUGED, unlisted_since=NOW - HOUR, newcomers=["backup", "send-mail"])},
-            "ok problem ok problem",
+            "problem ok ok",
             'renamed to "send-mail"',
         ),
+        ({"task": CRON_JOB, "last_tick": None}, "problem ok", "retire the task"),
         (
-            {"task": TaskContext("mail", schedule=NEW_YORK), "last_tick": None},
-            "unknown unknown ok problem",
-            "due on 10 Jun at 10:00 America/New_York",
+            {"task": replace(CRON_JOB, runs=[PastRun(TEN_UTC, "succeeded")])},
+            "problem ok",
+            "a steady 4 hours early. It was due on 10 Jun at 10:00 America/New_York",
         ),
-        (
-            {"task": TaskContext("mail", schedule=NEW_YORK, runs=[PastRun(TEN_UTC, "succeeded")])},
-            "ok unknown problem problem",
-            "a steady 4 hours early",
-        ),
-        ({"task": TaskContext("mail")}, "ok unknown unknown problem", "cannot be missed"),
         (
             {"task": replace(GAUGED, runs=[PastRun(NOW - DAY, "running")])},
-            "ok ok ok problem",
+            "problem ok ok ok",
             "may hold a lock",
         ),
     ],
 )
-def test_each_step_is_answered_from_the_evidence(changes, answers, words):
-    steps = diagnose(replace(MISSED, **changes))
-    assert " ".join(step.answer for step in steps) == answers
-    assert words in " ".join(f"{step.finding} {step.advice}" for step in steps)
-    assert all(step.advice for step in steps if step.answer == "problem")
+def test_the_answer_comes_first_and_then_only_the_questions_that_apply(changes, answers, words):
+    found = diagnose(replace(MISSED, **changes))
+    assert " ".join(step.answer for step in (found.answer, *found.checks)) == answers
+    assert words in f"{found.answer.finding} {found.answer.advice}"
+    assert found.answer.advice or found.answer.answer == "ok"
+
+
+def test_only_a_missed_job_with_no_heartbeat_is_told_to_add_one():
+    bare = replace(MISSED, task=CRON_JOB, last_tick=None)
+    others = (replace(bare, kind=Kind.FAILING), replace(bare, last_tick=NOW), MISSED)
+    assert "--scheduler" in diagnose(bare).tip
+    assert not any(diagnose(issue).tip for issue in others)
+    assert "no fresh view" in diagnose(replace(MISSED, stale=True)).checks[0].finding
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,9 @@ class Evidence(IssueEvidence, reads=TaskFacts):
             return None
         return RECOVERED if (facts.last_success or 0) > anchor else None
 
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        return last_success
+
     def run(self, as_of: float) -> RunReference:
         failed = self.last_failure or as_of
         # Metrics name no run, but the job may have reported the same failure.

@@ -82,6 +82,9 @@ class Evidence(IssueEvidence, reads=TaskFacts):
             return end_in_lanes(facts.lanes.missed) if facts.lanes else None
         return run_after(anchor, facts)
 
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        return last_start
+
     def run(self, as_of: float) -> RunReference | None:
         if self.last_start is None:
             return None
@@ -99,8 +102,8 @@ class Evidence(IssueEvidence, reads=TaskFacts):
         expected = f"It starts within {say.span(self.allowed_seconds)} of each due time"
         where = f" {places_in_words(self.lanes)}" if self.lanes else ""
         there = " there" if len(self.lanes) == 1 else f" {places_in_words(self.lanes[:1])}"
-        seen = f"Due {late} ago and has not run{where}; {last}{there if self.lanes else ''}"
-        return Explanation(expected, seen)
+        seen = say.tense(f"Due {late} ago and has not run", f"Was overdue by {late}")
+        return Explanation(expected, f"{seen}{where}; {last}{there if self.lanes else ''}")
 
     def holds_under(self, new: Proposal) -> bool:
         return new.now - self.due_at > new.limits.missed_after

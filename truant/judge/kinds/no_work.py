@@ -25,6 +25,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     lanes: Sequence[Place] = ()
     """The expected lanes that process nothing. The other fields are about the first."""
 
+    finding = "It runs and succeeds, but does no work."
     advice = "Check whatever feeds it: an empty source or a wrong filter looks like this."
 
     @classmethod
@@ -48,6 +49,9 @@ class Evidence(IssueEvidence, reads=RunFacts):
         worked_before = (self.last_work or 0) + 1 if self.lanes else anchor
         worked = min((empty.after or 0 for empty in own), default=0)
         return RECOVERED if worked > worked_before else None
+
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        return last_success
 
     def run(self, as_of: float) -> RunReference:
         last_empty = RunReference(as_of, "", "succeeded", self.last_work or 0, did_no_work=True)

@@ -41,7 +41,6 @@ class Evidence(IssueEvidence, reads=TaskFacts):
 
     also_depends_on = ("overrun_after", "deadline", "failure_threshold", "count_misses")
     finding = "It started and has not ended."
-    is_about_duration = True
     advice = (
         "See whether the process is still alive. One that was killed, as by a deploy "
         "or for lack of memory, never reports its end. If it is only slow, allow it longer."
@@ -74,6 +73,9 @@ class Evidence(IssueEvidence, reads=TaskFacts):
     def ending(self, facts: TaskFacts, anchor: float) -> Ending | None:
         return end_of_run(self.run_id, anchor, facts)
 
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        return last_success
+
     def run(self, as_of: float) -> RunReference:
         return RunReference.started_at(self.started_at, self.run_id)
 
@@ -83,14 +85,20 @@ class Evidence(IssueEvidence, reads=TaskFacts):
         return RunReference.started_at(self.latest_started_at, self.latest_run_id)
 
     def explain(self, say: Phrases) -> Explanation:
-        running = f"Running for {say.age(self.started_at)}"
-        count = "A later run is" if self.other_runs == 1 else f"{self.other_runs} later runs are"
-        others = f". {count} overrunning too" if self.other_runs else ""
+        running = say.tense("Running for", "Had been running for")
+        one = say.tense("A later run is", "A later run was")
+        several = f"{self.other_runs} later runs {say.tense('are', 'were')}"
+        others = f". {one if self.other_runs == 1 else several} overrunning too"
+        others *= bool(self.other_runs)
         if self.deadline:
-            seen = f"{running}; its deadline passed {say.age(self.deadline)} ago{others}"
+            late = say.age(self.deadline)
+            passed = say.tense(f"its deadline passed {late} ago", f"was {late} past its deadline")
+            seen = f"{running} {say.age(self.started_at)}; {passed}{others}"
             return Explanation("It ends by its deadline", seen)
+        lasted = say.beside(say.now - self.started_at, self.allowed_seconds)
         allowed = say.span(self.allowed_seconds)
-        return Explanation(f"It ends within {allowed}", f"{running}; allowed {allowed}{others}")
+        seen = f"{running} {lasted}; allowed {allowed}{others}"
+        return Explanation(f"It ends within {allowed}", seen)
 
     def holds_under(self, new: Proposal) -> bool:
         # The due time is not stored. Work it out from the deadline, or else use the start.

@@ -11,6 +11,7 @@ class Evidence(IssueEvidence, reads=QueueFacts):
     allowed_seconds: float
 
     threshold_to_raise = "queue_backlog_after"
+    finding = "Jobs are waiting longer than they should."
     advice = "Check that workers are running and take from this queue, then add more."
 
     @classmethod
@@ -21,8 +22,9 @@ class Evidence(IssueEvidence, reads=QueueFacts):
         return cls(waited, queue.depth, allowed).holds(since=max(0, queue.reported_at - waited))
 
     def explain(self, say: Phrases) -> Explanation:
-        waited, allowed = say.span(self.oldest_pending_seconds), say.span(self.allowed_seconds)
-        seen = f"The oldest pending job has waited {waited}; allowed {allowed}"
+        waited = say.beside(self.oldest_pending_seconds, self.allowed_seconds)
+        allowed, has = say.span(self.allowed_seconds), say.tense("has", "had")
+        seen = f"The oldest pending job {has} waited {waited}; allowed {allowed}"
         return Explanation(f"No job waits longer than {allowed}", seen)
 
     def holds_under(self, new: Proposal) -> bool:

@@ -10,6 +10,7 @@ class Evidence(IssueEvidence, reads=QueueFacts):
     grew_at: Moment
     window_seconds: float
 
+    finding = "Jobs in the queue have failed."
     advice = "Read the queue's failed jobs, fix the cause, and retry them."
 
     @classmethod
@@ -20,8 +21,8 @@ class Evidence(IssueEvidence, reads=QueueFacts):
         return cls(case.facts.failed_total, grew_at, case.limits.window).holds(since=grew_at)
 
     def explain(self, say: Phrases) -> Explanation:
-        age = say.age(self.grew_at)
-        seen = f"The count of failed jobs grew {age} ago, and is {self.failed_total}"
+        grew = say.tense(f"grew {say.age(self.grew_at)} ago, and is", "grew to")
+        seen = f"The count of failed jobs {grew} {self.failed_total}"
         return Explanation(f"No job fails within {say.span(self.window_seconds)}", seen)
 
     def holds_under(self, new: Proposal) -> bool:

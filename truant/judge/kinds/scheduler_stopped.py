@@ -32,7 +32,7 @@ class Evidence(IssueEvidence, reads=ServiceFacts):
     """When each of those came back, if it had stopped too."""
 
     critical = True
-    finding = "No."
+    finding = "The scheduler has stopped."
     advice = (
         "Start the scheduler again: its cron entry, timer or container. "
         "The tasks that it starts cannot run until it ticks."

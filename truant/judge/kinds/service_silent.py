@@ -26,7 +26,8 @@ class Evidence(IssueEvidence, reads=ServiceFacts):
 
     def explain(self, say: Phrases) -> Explanation:
         expected = f"Its metrics arrive at least every {say.span(self.allowed_seconds)}"
-        return Explanation(expected, f"No metrics for {say.age(self.last_seen)}")
+        silent = say.tense("No metrics for", "Sent no metrics for")
+        return Explanation(expected, f"{silent} {say.age(self.last_seen)}")
 
     def holds_under(self, new: Proposal) -> bool:
         return True  # Only the return of its metrics clears it, whatever the threshold.

@@ -28,6 +28,7 @@ class Evidence(IssueEvidence, reads=TaskFacts):
     """The expected lanes that are skipping. The other fields are about the first."""
 
     possible_causes = ("lock",)
+    finding = "Its scheduler reaches it, but each run is skipped."
     advice = "Look for a lock that a dead run never released, or a run that is still going."
 
     @classmethod
@@ -46,6 +47,9 @@ class Evidence(IssueEvidence, reads=TaskFacts):
             return end_in_lanes(facts.lanes.skipping)
         return run_after(anchor, facts)
 
+    def ended_at(self, last_start: float | None, last_success: float | None) -> float | None:
+        return last_start
+
     def run(self, as_of: float) -> RunReference:
         last_skip = RunReference(as_of, self.run_id, "skipped", self.last_start or 0)
         return last_skip.in_first_of(self.lanes)
@@ -59,7 +63,8 @@ class Evidence(IssueEvidence, reads=TaskFacts):
         expected = "No run is skipped" if limit == 1 else f"Fewer than {limit} skips in a row"
         seen = f"Skipped {say.times(self.skips_in_a_row)} {places_in_words(self.lanes[:1])}".strip()
         others = places_in_words(self.lanes[1:])
-        return Explanation(expected, f"{seen}; {last}{others and f'. Also skipping {others}'}")
+        also = others and f". Also {say.tense('skipping', 'skipped')} {others}"
+        return Explanation(expected, f"{seen}; {last}{also}")
 
     def holds_under(self, new: Proposal) -> bool:
         # The gauge source counts skips only for a task that has its own `skip_threshold`.

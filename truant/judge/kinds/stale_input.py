@@ -95,7 +95,8 @@ class Evidence(IssueEvidence, reads=InputFacts):
         if len(causes) > _MOST_NAMED:
             causes[_MOST_NAMED - 1 :] = [f"{len(causes) - _MOST_NAMED + 1} others were not ready"]
         causes += ["a task of another team was not ready"] * self.other_team
-        seen = f"Started {say.age(self.started_at)} ago, while {' and '.join(causes)}"
+        started = say.tense(f"Started {say.age(self.started_at)} ago,", "Started")
+        seen = f"{started} while {' and '.join(causes)}"
         return Explanation("It starts only once the tasks that it runs after have succeeded", seen)
 
     def holds_under(self, new: Proposal) -> bool:

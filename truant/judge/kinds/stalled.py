@@ -25,6 +25,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     """The last of those to stall."""
 
     threshold_to_raise = "stalled_after"
+    finding = "It is running, but its progress has stopped."
     advice = "See what the process is waiting for, such as a lock or a call with no time-out."
 
     @classmethod
@@ -51,9 +52,10 @@ class Evidence(IssueEvidence, reads=RunFacts):
 
     def explain(self, say: Phrases) -> Explanation:
         expected = f"Its progress moves at least every {say.span(self.allowed_seconds)}"
-        seen = f"Still running, with no progress for {say.age(self.last_progress)}"
+        stuck = say.tense("Still running, with no progress for", "Had made no progress for")
+        seen = f"{stuck} {say.age(self.last_progress)}"
         if self.other_runs:
-            seen += f". {self.other_runs + 1} runs have stalled in all"
+            seen += f". {self.other_runs + 1} runs {say.tense('have', 'had')} stalled in all"
         return Explanation(expected, seen)
 
     def holds_under(self, new: Proposal) -> bool:

@@ -26,7 +26,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     lanes: Sequence[Place] = ()
     """The expected lanes whose last success was too short. The other fields are about the first."""
 
-    is_about_duration = True
+    finding = "It succeeded too quickly to have done its work."
     advice = "Read the run's output: it may have left early with a success code."
 
     @classmethod
@@ -70,7 +70,8 @@ class Evidence(IssueEvidence, reads=RunFacts):
         return RunReference(self.succeeded_at, self.run_id, "succeeded")
 
     def explain(self, say: Phrases) -> Explanation:
-        took, least = say.span(self.duration_seconds), say.span(self.min_seconds)
+        least = say.span(self.min_seconds)
+        took = say.beside(self.duration_seconds, self.min_seconds)
         seen = f"Succeeded in only {took} {places_in_words(self.lanes[:1])}".rstrip()
         others = places_in_words(self.lanes[1:])
         seen += f"; expected at least {least}{others and f'. Also too short {others}'}"

@@ -18,6 +18,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     allowed_seconds: float
     run_id: str
 
+    finding = "It reported success, but nothing confirms its output."
     advice = "Check that the output was committed. If it was not, run it again."
 
     @classmethod
@@ -39,7 +40,10 @@ class Evidence(IssueEvidence, reads=RunFacts):
 
     def explain(self, say: Phrases) -> Explanation:
         allowed, age = say.span(self.allowed_seconds), say.age(self.succeeded_at)
-        seen = f"Reported success {age} ago, and there is no completion record"
+        seen = say.tense(
+            f"Reported success {age} ago, and there is no completion record",
+            f"Reported success, and had no completion record for {age}",
+        )
         return Explanation(f"A completion record follows each success within {allowed}", seen)
 
     def holds_under(self, new: Proposal) -> bool:

@@ -18,6 +18,7 @@ class Evidence(MetricEvidence, reads=TaskFacts):
 
     kind = "unexpected"
     what_went_wrong = "broke an assertion"
+    finding = "It succeeded, but broke an assertion about its metrics."
     advice = "Read the run's output and check its input. If the run is fine, change `expect`."
 
     @classmethod

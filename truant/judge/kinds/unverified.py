@@ -26,6 +26,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
 
     is_certain = False
     possible_causes = ("removal",)
+    finding = "Truant cannot tell how the run went."
     advice = (
         "Truant was down when the report was expected. Read the job's own log before "
         "you run it again."
@@ -57,10 +58,15 @@ class Evidence(IssueEvidence, reads=RunFacts):
         lost = "Truant was down meanwhile, so the report may have been lost"
         age = say.age(self.started_at or self.due_at)
         if self.started_at:
-            seen = f"Started {age} ago and has not reported an end; {lost}"
-            return Explanation("It reports the end of each run", seen)
-        seen = f"Due {age} ago and has not reported; {lost}"
-        return Explanation("It reports at each due time", seen)
+            seen = say.tense(
+                f"Started {age} ago and has not reported an end",
+                f"Had reported no end for {age} after it started",
+            )
+            return Explanation("It reports the end of each run", f"{seen}; {lost}")
+        seen = say.tense(
+            f"Due {age} ago and has not reported", f"Had not reported for {age} after it was due"
+        )
+        return Explanation("It reports at each due time", f"{seen}; {lost}")
 
     def holds_under(self, new: Proposal) -> bool:
         if self.started_at:

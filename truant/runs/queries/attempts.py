@@ -1,10 +1,10 @@
 """All the attempts of one run, a page at a time. A `Run` itself carries only a few of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 
 from truant.accounts.access import Access
 from truant.catalog.models import Task
@@ -57,3 +57,9 @@ def find_named_run(key: TaskKey, run_id: str, now: datetime, access: Access) -> 
     attempts = Attempt.objects.filter(task__in=tasks, run_id=run_id)
     pk = attempts.order_by("attempt").values_list("id", flat=True).first()
     return None if pk is None else find_run(pk, now, access)
+
+
+def first_attempt_ids(task_id: int, run_ids: Collection[str]) -> dict[str, int]:
+    """The number in the address of each of these runs' pages, for those that are still stored."""
+    attempts = Attempt.objects.filter(task=task_id, run_id__in=run_ids).order_by()
+    return dict(attempts.values_list("run_id").annotate(Min("pk")))
