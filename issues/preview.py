@@ -57,7 +57,7 @@ def preview_override(override: Override, now: datetime) -> Preview:
     for pk, *parts in tasks.values_list(*columns).order_by("name", "id"):
         key = TaskKey(*parts)
         match = Match(pk, key, after.for_task(key).override)
-        if match.winner is rule:
+        if match.winner and match.winner.id == rule.id:
             preview.won.append(match)
         elif _fits(rule, key) and rule.team in (None, after.team_of(key.service)):
             preview.beaten.append(match)

@@ -168,9 +168,9 @@ class WindowAdmin(TruantAdmin):
     actions = ["end_now"]
     ordering = ["-id"]
     fieldsets = [
-        (None, {"fields": ["name", *_SCOPE]}),
+        (None, {"fields": ["name", *_SCOPE, "timezone"]}),
         ("Once", {"fields": ["start", "end"]}),
-        ("Or on a schedule", {"fields": ["schedule", "duration", "timezone"]}),
+        ("Or on a schedule", {"fields": ["schedule", "duration"]}),
     ]
 
     def warnings(self, request: HttpRequest, rows: Iterable[MaintenanceWindow]) -> list[str]:

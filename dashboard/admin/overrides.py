@@ -47,7 +47,7 @@ class OverrideAdmin(TruantAdmin):
     sortable_by = ()
     search_fields = ["task", "service"]
     fieldsets = [
-        ("Which tasks", {"fields": ["task", "service", "environment", "enabled"]}),
+        ("Which tasks", {"fields": ["task", "service", "environment", "enabled", "inherits"]}),
         (
             "Their problems and runs",
             {"fields": ["severity", "runbook", "cost_center", "objective", "hosts"]},
@@ -69,7 +69,8 @@ class OverrideAdmin(TruantAdmin):
         if override.hosts != AUTO:
             extras["hosts"] = Truncator(hosts_in_words(override.hosts)).chars(60)
         parts = [f"{name} {value}" for name, value in (values | extras).items() if value]
-        return ", ".join(parts + ["a runbook"] * bool(override.runbook)) or "-"
+        parts += ["a runbook"] * bool(override.runbook) + ["inherits the rest"] * override.inherits
+        return ", ".join(parts) or "-"
 
     @admin.display(description="Move")
     def order(self, override: Override) -> str:

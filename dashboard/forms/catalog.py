@@ -23,6 +23,7 @@ from truant.catalog.operations import PingNameTaken, claim_ping_names
 from truant.catalog.ownership import Owners
 from truant.catalog.references import validate_references
 from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule
+from truant.catalog.task_overrides import inherited_thresholds
 from truant.judge.policy import ANY, AUTO, Hosts, hosts_in_words, parse_hosts
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import DIALECTS
@@ -138,14 +139,15 @@ class OverrideForm(_ThresholdsForm, _threshold_fields(OVERRIDABLE)):  # type: ig
     class Meta:
         model = Override
         fields = ["task", "service", "environment", "enabled", "severity", "runbook", "cost_center"]
-        fields += ["objective", "hosts"]
+        fields += ["objective", "hosts", "inherits"]
         help_texts = {
             "runbook": "A URL, shown in every message and page about these tasks' problems.",
             "cost_center": "For runs that name none.",
         }
 
     def inherited(self) -> dict[str, Value]:
-        return Defaults.objects.values_list("thresholds", flat=True).first() or {}
+        defaults = Defaults.objects.values_list("thresholds", flat=True).first() or {}
+        return {**defaults, **inherited_thresholds(self.instance)}
 
 
 def _choice_with_default(model: Any, name: str) -> forms.Field:

@@ -59,6 +59,8 @@ def takeaways(before: Overrides, after: Overrides, tasks: list[TaskKey]) -> Iter
             won[winner, loser].append(task.name)
     for (winner, loser), its_tasks in won.items():
         new, old = after.rows[winner], before.rows.get(loser) or after.rows[loser]
+        if new.inherits and loser in after.rows:
+            continue
         kept = _settings(new)
         if lost := [words for name, words in _settings(old).items() if name not in kept]:
             yield (
@@ -74,7 +76,7 @@ def _settings(override: Override) -> dict[str, str]:
     return {
         name: name if keys[name].expands else f"{name} {keys[name].shown(value)}"
         for name, value in _SECTION.values_of(override).items()
-        if name not in (*_SECTION.identity, "team") and value != unset.get(name, ...)
+        if name not in (*_SECTION.identity, "team", "inherits") and value != unset.get(name, ...)
     }
 
 

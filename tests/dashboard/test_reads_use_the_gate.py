@@ -10,7 +10,6 @@ from truant.accounts.access import Access
 ROOT = Path(__file__).parents[2]
 GATES = {"visible", "rows", "find", "managed", "find_managed"}
 EXCUSED = {
-    ("allowance.py", "_override"): "The override of a task that `find` gave",
     ("chain.py", "__init__"): "The issues of tasks that the walk read through the gate",
     ("evidence.py", "_is_listed"): "The lists of the service of an issue that `find` gave",
     ("folded.py", "without_folded"): "Whether anything is folded only spares a query",

@@ -24,6 +24,7 @@ _POOLS = {
     "sso_groups": [{"admins": "leads"}, {"viewers": ["a", "é"]}, {"owners": "x"}],
     **dict.fromkeys(["start", "end", "date"], _TIMES),
     **dict.fromkeys(["enabled", "scheduler", "notices", "output", "recoveries"], (True, False)),
+    "inherits": (True, False),
     **dict.fromkeys(["severity", "min_severity"], ("info", "critical")),
     **dict.fromkeys(["service", "environment", "task"], ("*", "shop", "production", *_SHORT[:9])),
     **dict.fromkeys(["service_label", "environment_label", "task_label"], ("a", "__name__", "é")),

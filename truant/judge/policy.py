@@ -1,9 +1,9 @@
 """Chooses the one override that applies to a task, and works out the task's thresholds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, reduce
 
 from truant.judge.facts import ServiceKey, TaskKey
 from truant.judge.needs import Need, needs_of
@@ -100,11 +100,25 @@ class OverrideRule:
     team: int | None = None
     """If set, it applies only to the services of the team with this id."""
     objective: str = ""
+    inherits: bool = False
+    """What it leaves unset comes from the override that would otherwise apply."""
 
     @property
     def is_exact(self) -> bool:
         """It names one task, and is no pattern."""
         return "*" not in self.task
+
+    def on_top_of(self, other: "OverrideRule") -> "OverrideRule":
+        return replace(
+            self,
+            thresholds={**other.thresholds, **self.thresholds},
+            enabled=self.enabled and other.enabled,
+            severity=self.severity or other.severity,
+            runbook=self.runbook or other.runbook,
+            cost_center=self.cost_center or other.cost_center,
+            hosts=other.hosts if self.hosts == AUTO else self.hosts,
+            objective=self.objective or other.objective,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +128,7 @@ class TaskPolicy:
     thresholds: Thresholds
     explicit: frozenset[str] = frozenset()
     override: OverrideRule | None = None
+    """The one that wins the task, with whatever it inherits."""
     needs: tuple[Need, ...] = ()
     """The checks that a person asked for, each with the fact that it needs."""
 
@@ -143,7 +158,7 @@ class Policy:
         self.team_of = cache(team_of)
         self.defaults = replace(Thresholds(), **defaults)  # type: ignore[arg-type]
         self.overrides = overrides
-        self._by_position: dict[int | None, TaskPolicy] = {None: self._combine({}, None)}
+        self._by_positions: dict[tuple[int, ...], TaskPolicy] = {}
         self._exact: dict[tuple[_Scope, str], int] = {}
         self._patterns: dict[_Scope, _PatternIndex] = defaultdict(_PatternIndex)
         for position, rule in enumerate(overrides):
@@ -155,11 +170,16 @@ class Policy:
 
     def for_task(self, key: TaskKey, own: Mapping[str, Value] | None = None) -> TaskPolicy:
         """`own` holds thresholds that the task declared itself. An override takes precedence."""
-        position = self._winner(key.service, key.environment, key.name)
-        if position is not None and position not in self._by_position:
-            self._by_position[position] = self._combine({}, self.overrides[position])
-        found = self._by_position[position]
-        return self._combine(own, found.override) if own else found
+        positions: tuple[int, ...] = ()
+        while (found := self._winner(key, without=positions)) is not None:
+            positions += (found,)
+            if not self.overrides[found].inherits:
+                break
+        if own:
+            return self._combine(own, positions)
+        if positions not in self._by_positions:
+            self._by_positions[positions] = self._combine({}, positions)
+        return self._by_positions[positions]
 
     def for_service(self, key: ServiceKey) -> Thresholds:
         """Only an override for all of its tasks (`*`) changes a service's own thresholds."""
@@ -167,33 +187,36 @@ class Policy:
 
     def runner_up(self, key: TaskKey) -> OverrideRule | None:
         """The override that would apply to a task if the one that does were gone."""
-        names = (key.service, key.environment, key.name)
-        position = self._winner(*names, without=self._winner(*names))
+        winner = self._winner(key)
+        position = None if winner is None else self._winner(key, without=[winner])
         return None if position is None else self.overrides[position]
 
-    def _winner(
-        self, service: str, environment: str, name: str, without: int | None = None
-    ) -> int | None:
+    def _winner(self, key: TaskKey, without: Collection[int] = ()) -> int | None:
         if not self.overrides:
             return None
+        service, environment, name = key.service, key.environment, key.name
         places = ((service, environment), (service, ""), ("", environment), ("", ""))
         teams = (team, None) if (team := self.team_of(service)) else (None,)
         scopes = [(one, where, owner) for one, where in places for owner in teams]
         for scope in scopes:
-            if (position := self._exact.get((scope, name))) not in (None, without):
+            position = self._exact.get((scope, name))
+            if position is not None and position not in without:
                 return position
         candidates: list[int] = []
         for scope in scopes:
             if scope in self._patterns:
                 candidates += self._patterns[scope].fitting(name)
-        while without in candidates:
-            candidates.remove(without)
+        if without:
+            candidates = [position for position in candidates if position not in without]
         return min(candidates, default=None)
 
-    def _combine(self, own: Mapping[str, Value], override: OverrideRule | None) -> TaskPolicy:
+    def _combine(self, own: Mapping[str, Value], positions: Sequence[int]) -> TaskPolicy:
+        """`positions` are those of the winner, and then of each override that it inherits from."""
+        rules = [self.overrides[position] for position in positions]
+        override = reduce(OverrideRule.on_top_of, rules) if rules else None
         values = {**own, **(override.thresholds if override else {})}
         limits = replace(self.defaults, **values)  # type: ignore[arg-type]
-        set_by_name = override.thresholds if override and override.is_exact else ()
+        set_by_name = [name for rule in rules if rule.is_exact for name in rule.thresholds]
         lists_hosts = override is not None and not isinstance(override.hosts, str)
         needs = needs_of(limits, set_by_name, lists_hosts)
         return TaskPolicy(limits, frozenset(values), override, needs)

@@ -1,6 +1,6 @@
 """The "allow longer" page, which raises one threshold for one task and changes nothing else."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -13,8 +13,9 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from dashboard.forms.catalog import ThresholdField
+from dashboard.forms.stale import RefusesStale, lock_row
 from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, may_configure
+from dashboard.views.guards import CHANGE_OVERRIDE, may_configure, posted
 from dashboard.views.tasks.task_facts import task_evidence, task_status
 from dashboard.views.tasks.timeline import failure_in_words, gauge_timeline, reported_runs
 from issues.models import Issue
@@ -24,6 +25,7 @@ from truant.accounts.access import Access
 from truant.catalog.models import Override, Task
 from truant.catalog.operations import save_overrides
 from truant.catalog.policy import load_policy
+from truant.catalog.task_overrides import override_for_task
 from truant.judge.diagnosis import find_patterns
 from truant.judge.durations import format_duration
 from truant.judge.past_runs import PastRun, suggest_allowance
@@ -34,77 +36,70 @@ from truant.judge.times import from_iso
 RUNS_READ = 50
 
 
-class AllowanceForm(forms.Form):
-    def __init__(self, threshold: str, value: str) -> None:
-        super().__init__({"value": value})
-        self.fields["value"] = ThresholdField(THRESHOLDS[threshold])
+class AllowanceForm(RefusesStale, forms.ModelForm):
+    """Once it is valid, `instance` has the new value."""
+
+    guards_new_row = True
+
+    class Meta:
+        model = Override
+        fields: list[str] = []
+
+    def __init__(self, data: Any, override: Override, name: str) -> None:
+        super().__init__(data, instance=override)
+        self.threshold = THRESHOLDS[name]
+        self.fields["value"] = ThresholdField(self.threshold)
         self.fields["value"].required = True
+        if name in override.thresholds:
+            self.initial["value"] = self.threshold.format(override.thresholds[name])
+
+    def clean(self) -> None:
+        if "value" in self.cleaned_data:
+            typed = {self.threshold.name: self.cleaned_data["value"]}
+            self.instance.thresholds = self.instance.thresholds | typed
 
 
 @gated
 @require_http_methods(["GET", "HEAD", "POST"])
 def allow_longer(request: HttpRequest, pk: int) -> HttpResponse:
-    """GET shows what a value would do, and POST saves it."""
+    """Shows what a value would do. A POST saves it, unless it asks only for that preview."""
     issue = find(request, Issue.objects.select_related("service", "task__service"), pk)
     if not may_configure(request, CHANGE_OVERRIDE, issue.service):
         raise PermissionDenied
     task, name = issue.task, issue.evidence.threshold_to_raise
     if task is None or name is None:
         raise Http404
-    saving = request.method == "POST"
     for_instance = may_configure(request, CHANGE_OVERRIDE, None)
-    typed = request.POST.get("value", "") if saving else request.GET.get("value")
-    if saving and (form := AllowanceForm(name, typed or "")).is_valid():
+    form = None
+    if saving := request.method == "POST" and "preview" not in request.POST:
         with transaction.atomic():
-            override = _override(
-                task, _policy(task), name, form.cleaned_data["value"], for_instance
-            )
-            save_overrides([override], timezone.now(), actor_of(request))
-        messages.success(request, "Saved. The task is now judged by it.")
-        return redirect(issue)
-    policy = _policy(task)
+            lock_row(Task, task.pk)
+            form = AllowanceForm(request.POST, override_for_task(task, for_instance), name)
+            if form.is_valid():
+                save_overrides([form.instance], timezone.now(), actor_of(request))
+                messages.success(request, f"Saved. Its {name} is now {_value(form)}.")
+                return redirect(issue)
+    policy = load_policy().for_task(task.key, task.own_thresholds)
     context = _suggestion(issue, task, name, policy, access_of(request))
-    form = AllowanceForm(name, format_duration(context["suggested"]) if typed is None else typed)
+    if form is None:
+        offered = {"value": request.GET.get("value", format_duration(context["suggested"]))}
+        form = AllowanceForm(
+            posted(request) or offered, override_for_task(task, for_instance), name
+        )
     if form.is_valid():
-        override = _override(task, policy, name, form.cleaned_data["value"], for_instance)
-        preview = preview_override(override, timezone.now())
+        preview = preview_override(form.instance, timezone.now())
         context |= {
-            "value": THRESHOLDS[name].format(form.cleaned_data["value"]),
-            "override": override,
+            "value": _value(form),
             "preview": preview,
             "wins": any(match.task_id == task.pk for match in preview.won),
             "clears": issue in preview.cleared,
         }
-    context |= {"issue": issue, "form": form, "winner": policy.override}
+    context |= {"issue": issue, "form": form, "override": form.instance, "winner": policy.override}
     return render(request, "pages/allow.html", context, status=400 if saving else 200)
 
 
-def _policy(task: Task) -> TaskPolicy:
-    return load_policy().for_task(task.key, task.own_thresholds)
-
-
-def _override(
-    task: Task, policy: TaskPolicy, name: str, value: float | None, for_instance: bool
-) -> Override:
-    """The task's own override with the new value, not yet saved.
-
-    Only one override applies to a task, and overrides are never merged. So a new one starts as a
-    copy of the one that applies now, or the task would lose its other settings.
-
-    A team's override beats the instance's for the same task. A team's admin writes only that one.
-    """
-    scope = {"task": task.name, "service": task.service.name}
-    scope["environment"] = task.service.environment
-    team, stored = task.service.team_id, Override.objects.filter(**scope)
-    override = stored.filter(team=team).first()
-    if override is None and for_instance:
-        team, override = None, stored.filter(team=None).first()
-    if override is None:
-        copied = asdict(policy.override) if policy.override else {}
-        copied.pop("team", None)
-        override = Override(**copied | scope | {"id": None, "team_id": team})
-    override.thresholds = {**override.thresholds, name: value}
-    return override
+def _value(form: AllowanceForm) -> str:
+    return form.threshold.format(form.cleaned_data["value"])
 
 
 def _suggestion(

@@ -121,7 +121,7 @@ def test_a_mistyped_name_is_saved_and_pointed_out(admin_client, ops, page, field
 
 @pytest.mark.parametrize(("field", "day"), [("start", "0001-01-01"), ("end", "9999-12-31")])
 def test_a_window_at_the_edge_of_the_calendar_is_refused(admin_client, field, day):
-    fields = {"timezone": "UTC", "start_0": "2027-03-01", "end_0": "2027-03-02", f"{field}_0": day}
+    fields = {"timezone": "UTC", "start_0": "2127-03-01", "end_0": "2127-03-02", f"{field}_0": day}
     times = {"start_1": "00:00", "end_1": "23:59"}
     page = admin_client.post(f"{ADMIN}/maintenancewindow/add/", fields | times)
     assert page.context["adminform"].form.errors == {field: ["Use a year from 1970 to 2199."]}

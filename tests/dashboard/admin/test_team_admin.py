@@ -126,7 +126,7 @@ def test_rows_are_made_only_for_their_own_team_whatever_names_others_use(world, 
     forms = {
         "notifications/channel": {"name": "x", "kind": "email", "to": "a@example.com"},
         "notifications/rule": {"name": "x"},
-        "notifications/maintenancewindow": {"name": "x", "end_0": "2030-01-01", "end_1": "00:00"},
+        "notifications/maintenancewindow": {"name": "x", "end_0": "2130-01-01", "end_1": "00:00"},
         "notifications/digestsettings": {"to": "a@example.com"},
         "catalog/override": {"task": "x*"},
         "catalog/reportkey": {"service": "pay-new"},

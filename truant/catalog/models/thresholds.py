@@ -60,6 +60,9 @@ class Defaults(_PolicyRow):
                 yield Setting("*", "", "", name)
 
 
+_WHICH_APPLIES = ("task", "service", "environment", "position", "team_id", "inherits")
+
+
 def _learned_hosts() -> str:
     return AUTO
 
@@ -84,6 +87,11 @@ class Override(_PolicyRow, TeamOwned):
         help_text="Blank for all",
     )
     enabled = models.BooleanField(default=True, help_text="Untick to stop judging these tasks")
+    inherits = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Take whatever is left blank here from the override that would otherwise apply",
+    )
     thresholds = models.JSONField(default=dict, blank=True)
     severity = models.CharField(max_length=8, choices=Severity, blank=True)
     runbook = models.CharField(max_length=2000, blank=True, validators=[validate_link])
@@ -113,7 +121,7 @@ class Override(_PolicyRow, TeamOwned):
     @classmethod
     def changed_settings(cls, rows: Sequence[Any], deleted: bool) -> Iterator[Setting]:
         for row in rows:
-            if deleted or row.is_edited("task", "service", "environment", "position", "team_id"):
+            if deleted or row.is_edited(*_WHICH_APPLIES):
                 names = [WHOLE_OVERRIDE]
             else:
                 names = row.edited_keys("thresholds")
@@ -137,4 +145,5 @@ class Override(_PolicyRow, TeamOwned):
             self.hosts,
             self.team_id,
             objective=self.objective,
+            inherits=self.inherits,
         )
