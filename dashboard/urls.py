@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 from dashboard.views import api_page, digest, first_run, health, maintenance, metrics, refusals
-from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels, triage
+from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels, triage, undo
 from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
 from dashboard.views.schedule import schedule
@@ -18,7 +18,7 @@ _EXPORTS = {"downloads": CsvDownloads()}
 urlpatterns = [
     path("", inbox.inbox),
     path("issues/triage/", triage.triage),
-    path("issues/undo/", triage.take_back),
+    path("issues/undo/", undo.take_back),
     path("issues/<int:pk>/", issue.issue_page),
     path("issues/<int:pk>/ack/<int:episode>/", acknowledge.acknowledge_page),
     path("issues/<int:pk>/allow/", allowance.allow_longer),

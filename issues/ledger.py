@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from operator import attrgetter
@@ -10,6 +11,7 @@ from operator import attrgetter
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from issues.aspects import aspect_of, change_in_words, changes_since, stamp_of
 from issues.models import TRUANT, Action, HistoryEntry, Issue, Status
 from issues.owners import Person, user_ids
 from issues.transition import Event, Refused, Triage, transition
@@ -56,33 +58,62 @@ def record(
     rows = _locked(Issue.objects.filter(fingerprint__in=[issue.fingerprint for issue, _ in events]))
     stored = {issue.fingerprint: issue for issue in rows}
     current = [(stored.get(issue.fingerprint, issue), event) for issue, event in events]
-    return _apply(current, now, pass_token)
+    return apply_locked(current, now, pass_token)
 
 
 @transaction.atomic
 def apply_to(issues: QuerySet[Issue], event: Event, now: datetime) -> list[HistoryEntry]:
-    return _apply([(issue, event) for issue in _locked(issues)], now)
+    return apply_locked([(issue, event) for issue in _locked(issues)], now)
 
 
 @transaction.atomic
-def triage(episodes: Mapping[int, int | None], action: Triage, now: datetime) -> list[HistoryEntry]:
+def triage(
+    episodes: Mapping[int, int | None],
+    action: Triage,
+    now: datetime,
+    stamps: Mapping[int, str] | None = None,
+) -> list[HistoryEntry]:
     """A person's action on all of these issues, or on none if it raises `Refused`.
 
     `episodes` maps each issue's id to the episode that the person saw, or to None for any.
+    `stamps` says how they saw the rest of it: see `issues.aspects`.
     """
     if action.action == Action.ACKNOWLEDGED and action.owner is None:
         action = replace(action, owner=Person(action.by, user_ids([action.by]).get(action.by)))
-    ids = sorted(pk for pk in episodes if 0 < pk < 2**63)
+    events = []
+    for issue in lock_for_triage(episodes, now):
+        event = replace(action, episode=episodes[issue.pk])
+        if stamps and stamps.get(issue.pk):
+            _refuse_if_outdated(issue, event, stamps[issue.pk], now)
+        events.append((issue, event))
+    return apply_locked(events, now)
+
+
+def lock_for_triage(ids: Collection[int], now: datetime) -> list[Issue]:
+    """Call it in a transaction. It raises `Refused` unless all of these issues exist."""
     # An action can set a deadline, as a snooze does, or change which hung runs count.
-    chosen = Issue.objects.filter(among("pk", ids))
+    chosen = Issue.objects.filter(among("pk", sorted(pk for pk in ids if 0 < pk < 2**63)))
     services = Service.objects.filter(pk__in=chosen.filter(task=None).values("service"))
     if services.update(judge_at=now.timestamp()):
         wake_worker()
     request_judgement(chosen.exclude(task=None).values_list("task", flat=True))
     issues = list(_locked(chosen))
-    if missing := episodes.keys() - {issue.pk for issue in issues}:
+    if missing := set(ids) - {issue.pk for issue in issues}:
         raise Refused(f"There is no issue {min(missing)}.")
-    return _apply([(issue, replace(action, episode=episodes[issue.pk])) for issue in issues], now)
+    return issues
+
+
+def _refuse_if_outdated(issue: Issue, action: Triage, stamp: str, now: datetime) -> None:
+    if stamp == stamp_of(issue):
+        return
+    # An action that would change nothing overwrites nothing, as when two people resolve at once.
+    if not any(aspect_of(entry.action) for entry in transition(copy(issue), action, now)):
+        return
+    for aspect, entry in changes_since(stamp, issue):
+        # Someone who acknowledges and then at once resolves has not overlooked anything.
+        if aspect is aspect_of(action.action) or (entry and entry.by != action.by):
+            change = change_in_words(issue, entry, now)
+            raise Refused(f"{change}, after you looked. Look at it again before you decide.")
 
 
 def _locked(issues: QuerySet[Issue]) -> QuerySet[Issue]:
@@ -90,9 +121,10 @@ def _locked(issues: QuerySet[Issue]) -> QuerySet[Issue]:
     return issues.select_for_update(of=["self"], no_key=True).order_by("pk")
 
 
-def _apply(
+def apply_locked(
     events: Sequence[tuple[Issue, Event]], now: datetime, pass_token: str = ""
 ) -> list[HistoryEntry]:
+    """Apply each event to its issue, which this transaction has locked, and save the result."""
     writes, entries = Writes(Issue), []
     for issue, event in events:
         before = writes.columns_of(issue)

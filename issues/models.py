@@ -45,6 +45,13 @@ class Action(models.TextChoices):
     UNASSIGNED = "unassigned"
 
 
+class Undo(models.TextChoices):
+    """The two history entries of an undone action. They cancel out, so figures count neither."""
+
+    TAKEN_BACK = "taken_back"
+    TAKES_BACK = "takes_back"
+
+
 class Fold(NamedTuple):
     """How upstream problems explain an issue in its current episode. Times are Unix seconds."""
 
@@ -290,6 +297,7 @@ class HistoryEntry(OutboxRow):
         db_default=False,
         help_text="Its episode was already over when Truant learnt of it",
     )
+    undo = models.CharField(max_length=10, choices=Undo, blank=True, default="", db_default="")
 
     class Meta:
         ordering = ["id"]
@@ -302,6 +310,22 @@ class HistoryEntry(OutboxRow):
 
     def __str__(self) -> str:
         return f"{self.action} by {self.by}"
+
+
+class UndoableAction(models.Model):
+    """What a user did to some issues on a page. `issues.undo` keeps it for an hour."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    at = models.DateTimeField(db_index=True)
+    action = models.CharField(max_length=16, choices=Action)
+    summary = models.TextField(help_text='Such as "Resolved 2 issues."')
+    subjects = models.TextField(help_text="The names of the first few of its issues")
+    caution = models.TextField(blank=True, help_text="Why acknowledging may be the better action")
+    reversals = models.JSONField(help_text="For each issue, a `Reversal`")
+    is_undone = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.summary
 
 
 class Notice(OutboxRow):

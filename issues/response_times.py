@@ -24,7 +24,7 @@ _BY_TASK = f"""
     FROM (SELECT i.task_id, MIN(CASE WHEN {_OPENS} THEN h.at END) AS opened,
             MIN(CASE WHEN h.action = '{Action.ACKNOWLEDGED}' THEN h.at END) AS acknowledged,
             MIN(CASE WHEN {_RECOVERS} THEN h.at END) AS recovered
-        FROM issues_issue i JOIN issues_historyentry h ON h.issue_id = i.id
+        FROM issues_issue i JOIN issues_historyentry h ON h.issue_id = i.id AND h.undo = ''
         WHERE {{tasks}} GROUP BY i.id, i.task_id, h.episode) episodes
     WHERE opened >= %s AND opened <= %s GROUP BY task_id
 """

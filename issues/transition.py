@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from issues.models import TRUANT, Action, Fold, HistoryEntry, Issue, Status
+from issues.models import TRUANT, Action, Fold, HistoryEntry, Issue, Status, Undo
 from issues.occurrences import goes_on, has_further_occurrence, with_occurrences
 from issues.owners import Person
 from truant.catalog.models import Severity
@@ -87,7 +87,18 @@ class Folded:
     """For its history, if this begins or ends the fold. That entry has routing look again."""
 
 
-Event = Finding | LostSight | Unwatched | Triage | Folded
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """A person takes an action back: the columns that it wrote get their former values."""
+
+    columns: Mapping[str, object]
+    action: Action
+    """The one that would have led to those values, for the history."""
+    by: str
+    owner: str = ""
+
+
+Event = Finding | LostSight | Unwatched | Triage | Folded | Restore
 
 
 def transition(issue: Issue, event: Event, now: datetime) -> list[HistoryEntry]:
@@ -106,6 +117,8 @@ def transition(issue: Issue, event: Event, now: datetime) -> list[HistoryEntry]:
 def _apply(issue: Issue, event: Event, now: datetime) -> HistoryEntry | None:
     if isinstance(event, Triage):
         return _triage(issue, event, now)
+    if isinstance(event, Restore):
+        return _restore(issue, event, now)
     if isinstance(event, Unwatched):
         return _unwatched(issue, event.ending, now)
     if isinstance(event, Folded):
@@ -306,7 +319,7 @@ def _resolve(issue: Issue, ending: Ending, now: datetime, announce: bool) -> His
 
 def _triage(issue: Issue, triage: Triage, now: datetime) -> HistoryEntry | None:
     _check(issue, triage, now)
-    by = f"{triage.by} (a person)" if triage.by == TRUANT else triage.by
+    by = _as_person(triage.by)
     # It is read first, because taking an acknowledgement back clears the name.
     owner = issue.acknowledged_by if triage.action == Action.UNACKNOWLEDGED else ""
     if triage.action in _STATUS_AFTER:
@@ -319,6 +332,19 @@ def _triage(issue: Issue, triage: Triage, now: datetime) -> HistoryEntry | None:
     entry = _entry(issue, triage.action, by, triage.note, now, announce=False)
     entry.owner = triage.owner.name if triage.owner else owner
     return entry
+
+
+def _restore(issue: Issue, restore: Restore, now: datetime) -> HistoryEntry:
+    owner = issue.acknowledged_by if restore.action == Action.UNACKNOWLEDGED else restore.owner
+    for name, value in restore.columns.items():
+        setattr(issue, name, value)
+    entry = _entry(issue, restore.action, _as_person(restore.by), "Undo", now, announce=False)
+    entry.owner, entry.undo = owner, Undo.TAKES_BACK.value
+    return entry
+
+
+def _as_person(name: str) -> str:
+    return f"{name} (a person)" if name == TRUANT else name
 
 
 def _change_status(issue: Issue, triage: Triage, by: str, now: datetime) -> bool:

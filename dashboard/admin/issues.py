@@ -12,6 +12,7 @@ from django.utils.html import format_html
 
 from dashboard.admin.base import ReadOnlyAdmin
 from issues import ledger
+from issues.aspects import stamp_of
 from issues.blindness import judged_until
 from issues.models import Action, HistoryEntry, Issue
 from issues.transition import Refused, Triage
@@ -22,9 +23,10 @@ def _triage(name: str, action: Action, label: str, lasting: timedelta | None = N
     def run(page: ReadOnlyAdmin, request: HttpRequest, issues: QuerySet[Issue]) -> None:
         now = timezone.now()
         seen = {pk: _episode_seen(request, pk) for pk in issues.values_list("pk", flat=True)}
+        stamps = {pk: stamp for pk in seen if (stamp := request.POST.get(f"stamp-{pk}"))}
         triage = Triage(action, request.user.get_username(), until=lasting and now + lasting)  # type: ignore[arg-type]
         try:
-            changed = len(ledger.triage(seen, triage, now))
+            changed = len(ledger.triage(seen, triage, now, stamps))
         except Refused as error:
             page.message_user(request, f"{error} Nothing changed.", messages.ERROR)
         else:
@@ -81,9 +83,12 @@ class IssueAdmin(ReadOnlyAdmin):
         return issue.explain(now, judged_until(now)).seen
 
     def seen(self, issue: Issue) -> str:
-        """The summary, and the episode that an action from this list is about."""
-        hidden = '{}<input type="hidden" name="episode-{}" value="{}">'
-        return format_html(hidden, self.summary(issue), issue.pk, issue.episode)
+        """The summary, and how the issue stood, so that an outdated action can be refused."""
+        html = (
+            '{0}<input type="hidden" name="episode-{1}" value="{2}">'
+            '<input type="hidden" name="stamp-{1}" value="{3}">'
+        )
+        return format_html(html, self.summary(issue), issue.pk, issue.episode, stamp_of(issue))
 
     @admin.display(description="History")
     def entries(self, issue: Issue) -> str:

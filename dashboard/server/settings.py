@@ -110,6 +110,7 @@ MIDDLEWARE = [
     "dashboard.server.middleware.viewer_time_zone",
     "axes.middleware.AxesMiddleware",
     "dashboard.server.gate.GateMiddleware",
+    "dashboard.views.paging.LastPageMiddleware",
 ]
 TEMPLATES = [
     {

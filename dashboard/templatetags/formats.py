@@ -35,6 +35,14 @@ def moment(value: Moment) -> str:
 
 
 @register.filter
+def minute(value: datetime) -> str:
+    """Plain text, for a time that someone chose: "Mon 4 Jan 09:00 CET" in the viewer's zone."""
+    local = _local(value)
+    year = "" if local.year == timezone.localtime().year else f" {local.year}"
+    return f"{local:%a} {local.day} {local:%b}{year} {local:%H:%M} {_zone(local)}"
+
+
+@register.filter
 def ago(value: Moment) -> str:
     """ "2 hours ago" or "in 5 minutes", with the exact value on hover."""
     if not value:

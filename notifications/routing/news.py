@@ -177,11 +177,12 @@ class AnnouncementDecider:
                 state.pending = entry.action
             elif state.pending and not News.from_stored(state.pending).ends:
                 state.pending = ""
-        elif entry.action == Action.REOPENED:
+        elif entry.action in (Action.REOPENED, Action.SNOOZED):
             # A person undid their triage. A channel that never heard of the triage is up to date
             # again, unless that had cancelled deferred news. Any other is caught up.
             state.pending = "" if state.pending in _PAGER_ONLY else state.pending
-            state.current = state.current or (self._knows_problem() and not state.deferred_by)
+            if entry.action == Action.REOPENED:
+                state.current = state.current or (self._knows_problem() and not state.deferred_by)
 
     def _record_as_told(self, announcement: Announcement) -> None:
         state, news = self._state, announcement.news

@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 def changes(issue: Issue, entries: Sequence[HistoryEntry]) -> list[Change]:
     """The last change always has the issue as it is now, and may have no entries."""
-    news = [n for n, e in enumerate(entries) if e.announce or e.action == Action.ACKNOWLEDGED]
+    news = [n for n, entry in enumerate(entries) if _is_news(entry)]
     if not news:
         return [Change(issue, entries)]
     found, cuts = [], [0, *news[1:], len(entries)]
@@ -37,6 +37,10 @@ def changes(issue: Issue, entries: Sequence[HistoryEntry]) -> list[Change]:
         else:
             found.append(Change(issue, entries[start:end]))
     return [*found, Change(issue, ())] if found[-1].is_past else found
+
+
+def _is_news(entry: HistoryEntry) -> bool:
+    return entry.announce or (entry.action == Action.ACKNOWLEDGED and not entry.undo)
 
 
 def _as_of(issue: Issue, entry: HistoryEntry) -> Issue:

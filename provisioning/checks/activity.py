@@ -101,6 +101,7 @@ def flips_of(task: Task, now: datetime) -> list[Flip]:
     since = max(created, now - _FLIPS_KEPT)
     actions = (Action.OPENED, Action.REOPENED, Action.RESOLVED)
     history = HistoryEntry.objects.filter(issue__task=task, action__in=actions, at__gte=since)
+    history = history.filter(undo="")
     flips: list[Flip] = []
     unresolved: set[int] = set()
     # An evaluation reads the clock before the runs, so its entry can predate the failure it saw.

@@ -1,35 +1,41 @@
 // The keyboard shortcuts.
 
-import { aimAt } from "./actions.js";
+import { undoLatest } from "./actions.js";
 import { byId, one } from "./dom.js";
 import { remember } from "./preferences.js";
-import { currentRow, rows, selected } from "./selection.js";
+import { currentRow, hasSelection, isGone, move } from "./selection.js";
+import { complain } from "./toasts.js";
+import { triage } from "./triage.js";
 
-function move(step) {
-  const list = rows();
-  const next = list[currentRow() ? list.indexOf(currentRow()) + step : 0];
-  if (next) one("a", next).focus();
+// A key acts on the selection, or else on the current row, or else on the page's own issue.
+function press(...choice) {
+  if (!byId("triage")) return;
+  const row = hasSelection() ? null : currentRow();
+  const form = row ? one("form", row) : byId("triage");
+  if (form) triage(form, choice, { byKeyboard: true });
+  else complain("You may not change this issue.");
 }
 
-function press(id) {
-  aimAt(selected().length ? null : currentRow());
-  byId(id)?.click();
+function tick() {
+  const row = currentRow();
+  if (row && isGone(row)) complain("That issue has left this list, so it cannot be selected.");
+  else if (row) one("[name=issue]", row)?.click();
 }
 
 const KEYS = {
   j: () => move(1),
   k: () => move(-1),
-  x: () => currentRow() && one("[name=issue]", currentRow())?.click(),
-  a: () => press("acknowledge"),
-  u: () => press("unacknowledge"),
-  o: () => press("assign-menu"),
-  e: () => press("resolve"),
-  i: () => press("ignore"),
-  s: () => press("snooze-menu"),
-  r: () => press("reopen"),
-  z: () => byId("undo")?.click(),
+  x: tick,
+  a: () => press("action", "acknowledged"),
+  u: () => press("action", "unacknowledged"),
+  o: () => press("menu", "assign"),
+  e: () => press("action", "resolved"),
+  i: () => press("action", "ignored"),
+  s: () => press("menu", "snooze"),
+  r: () => press("action", "reopened"),
+  z: undoLatest,
   "/": () => one("[name=q]")?.focus(),
-  "?": () => byId("shortcuts").togglePopover(),
+  "?": () => byId("shortcuts")?.showModal(),
 };
 const shortcutsOff = () => document.cookie.split("; ").includes("shortcuts=false");
 
@@ -41,8 +47,10 @@ function onKey(event) {
   const typing = event.target.matches("input:not([type=checkbox]), select, textarea");
   const chord = event.ctrlKey || event.metaKey || event.altKey;
   const held = event.repeat && !"jk".includes(event.key);
-  if (!KEYS[event.key] || typing || chord || held || !byId("shortcuts")) return;
-  if (shortcutsOff() || one("#triage :popover-open")) return;
+  // Undo is offered on every page, and the other keys only where the list of them is.
+  const isOffered = byId("shortcuts") || (event.key === "z" && byId("undo-form"));
+  if (!KEYS[event.key] || typing || chord || held || !isOffered) return;
+  if (shortcutsOff() || one("dialog[open]")) return;
   event.preventDefault();
   KEYS[event.key]();
 }

@@ -3,16 +3,22 @@
 
 import { startActions } from "./actions.js";
 import { startCopying } from "./copying.js";
+import { startDialogs } from "./dialogs.js";
 import { startKeyboard } from "./keyboard.js";
 import { startPreferences } from "./preferences.js";
 import { startRefreshing } from "./refreshing.js";
+import { startSecondClicks } from "./second-clicks.js";
 import { startSelection } from "./selection.js";
 import { startToasts } from "./toasts.js";
+import { startTriage } from "./triage.js";
 
 startActions();
 startCopying();
+startDialogs();
 startKeyboard();
 startPreferences();
 startRefreshing();
+startSecondClicks();
 startSelection();
 startToasts();
+startTriage();

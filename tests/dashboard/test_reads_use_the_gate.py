@@ -20,7 +20,6 @@ EXCUSED = {
     ("task.py", "task_page"): "The queue of a task that `find` gave",
     ("timeline.py", "reported_runs"): "The runs of a task that `find` gave",
     ("timeline.py", "reported_timeline"): "The summary of a task that `find` gave",
-    ("undo.py", "_locked"): "Its callers check the role over each issue",
 }
 
 

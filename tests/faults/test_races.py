@@ -35,7 +35,10 @@ setattr(module, name, stopping)
 from dashboard.server.cli import main
 main()
 """
-BEFORE_WRITING, IN_A_TRANSACTION = "scanner.evaluation.recording._batches", "issues.ledger._apply"
+BEFORE_WRITING, IN_A_TRANSACTION = (
+    "scanner.evaluation.recording._batches",
+    "issues.ledger.apply_locked",
+)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -62,10 +62,10 @@ PAGES = {
 }
 FORMS = {
     "/issues/triage/?only={issue}:1": "action note next snooze until",
-    "/issues/triage/": "action assign issue note next",
+    "/issues/triage/": "action assign issue menu note next",
     "/issues/{issue}/ack/1/": "take_back",
     "/maintenance/end/": "window next",
-    "/issues/undo/": "ticket next",
+    "/issues/undo/": "ticket acknowledge next",
     "/issues/{issue}/allow/": "value",
     "/tasks/{task}/retire/": "next",
     "/start/key/": "service",

@@ -145,6 +145,14 @@ class IssueEvidence(ABC):
     also_depends_on: ClassVar[Collection[str]] = ()
     """The thresholds that can end the problem in a way that `holds_under` cannot foresee."""
 
+    resolved_until: ClassVar[str] = "the problem has ended"
+    """What the Resolve button promises while the problem holds. It follows "Resolve until"."""
+    repeats_reopen: ClassVar[bool] = False
+    """Whether each new run that goes wrong reopens what a person resolved.
+
+    Only then may `resolved_until` name such a run. Otherwise it names the end of the problem.
+    """
+
     # The rest shape the diagnosis on the issue's page.
     advice: ClassVar[str]
     """What to try next."""

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.server.gate import find, gated
 from issues import ledger
+from issues.aspects import stamp_of
 from issues.blindness import judged_until
 from issues.models import Action, Issue
 from issues.shapes import RELATED
@@ -29,14 +30,16 @@ def acknowledge_page(request: HttpRequest, pk: int, episode: int) -> HttpRespons
     issue = find(request, Issue.objects.select_related(*RELATED), pk, Role.RESPONDER)
     if request.method == "POST":
         action = Action.UNACKNOWLEDGED if "take_back" in request.POST else Action.ACKNOWLEDGED
-        # It is refused only if the episode has been replaced, which the page then says.
+        stamps = {pk: request.POST["take_back"]} if "take_back" in request.POST else {}
+        # It is refused only if the issue has changed, and the page then shows how it stands.
         with suppress(Refused):
-            ledger.triage({pk: episode}, Triage(action, request.user.get_username()), now)
+            ledger.triage({pk: episode}, Triage(action, request.user.get_username()), now, stamps)
         return redirect(request.path)
     context = {
         "issue": issue,
         "seen": issue.explain(now, judged_until(now)).seen,
         "run_cause": read_causes([Problem(issue, issue.cleared_at or now)])[0],
+        "stamp": stamp_of(issue),
         "is_replaced": episode != issue.episode,
         "is_mine": issue.acknowledger_id == request.user.pk,
     }

@@ -70,6 +70,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
             (value, label, counts.get(value, 0)) for value, label in [*Status.choices, (ALL, "All")]
         ],
         "page": page,
+        "here": request.get_full_path(),
         "total": total,
         "listed": without_folded(issues).count() if folds and any_folded(page.rows) else total,
         "long_page_size": None if long else LONG_PAGE_SIZE,

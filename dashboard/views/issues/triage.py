@@ -1,138 +1,163 @@
 """The form through which any page acknowledges, assigns, resolves or otherwise triages issues."""
 
 import re
-from datetime import datetime, time, timedelta
+from collections.abc import Mapping
+from datetime import datetime
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from dashboard.server.gate import access_of, gated
+from dashboard.templatetags.formats import minute
+from dashboard.templatetags.triage import subject
 from dashboard.views.guards import submitted, way_back
-from dashboard.views.issues.undo import act, undo
-from issues.models import Action, Issue
+from dashboard.views.issues.snoozing import snooze_end
+from issues.aspects import STAMP_PATTERN
+from issues.models import Action, Issue, UndoableAction
 from issues.outcomes import outcome
-from issues.owners import assignee_named
+from issues.owners import assignee_named, usernames
 from issues.transition import Refused, Triage
+from issues.undo import act, remember
+from truant.accounts.access import users_who_see
 from truant.accounts.models import Role
 from truant.db.bulk import among
-from truant.judge.durations import parse_duration
-from truant.judge.times import parse_time
+from truant.wording import counted, first_few
 
-MORNING = time(9)
-_SEEN = re.compile(r"([0-9]{1,18}):([0-9]{1,9})")
+_SEEN = re.compile(rf"([0-9]{{1,18}}):([0-9]{{1,9}})(?::({STAMP_PATTERN}))?")
 _ACTIONS = (
     *(Action.RESOLVED, Action.IGNORED, Action.REOPENED, Action.COMMENTED),
     *(Action.ACKNOWLEDGED, Action.UNACKNOWLEDGED, Action.UNASSIGNED),
 )
 # These silence nothing, so they are accepted even if the issue has happened again since.
 _FOR_ANY_EPISODE = (Action.COMMENTED, Action.ASSIGNED, Action.UNASSIGNED)
+_MOST_NAMED = 3
+_CHOOSE = "Select at least one issue, then choose an action."
 
 
 @gated
 @submitted
 def triage(request: HttpRequest) -> HttpResponse:
-    """Each issue is named as `id:episode`. A row's own button names it in `?only=`."""
+    """Each `issue` is `id:episode:stamp`, which says how the page showed it.
+
+    `menu` asks for a page with the snooze or the assign menu, for a browser without scripts.
+    """
     now, form = timezone.now(), request.POST
-    chosen = request.GET.getlist("only") or form.getlist("issue")
+    chosen = _chosen(request)
     seen = [match for text in chosen if (match := _SEEN.fullmatch(text))]
     access, ids = access_of(request), {int(match[1]) for match in seen}
     issues = access.visible(Issue.objects.filter(among("pk", ids)))
     if missing := ids - set(issues.values_list("pk", flat=True)):
-        return _refuse(request, 404, reason=f"There is no issue {min(missing)}.")
+        return refuse(request, 404, f"There is no issue {min(missing)}.")
     if not access.may_somewhere(Role.RESPONDER) or access.rows(
         issues, Role.RESPONDER
     ).count() < len(ids):
         raise PermissionDenied
+    if not seen or len(seen) < len(chosen):
+        return refuse(request, 400, _CHOOSE)
+    if form.get("menu") in ("snooze", "assign"):
+        return _menu_page(request, form["menu"], issues)
     try:
         until = snooze_end(form["snooze"], form.get("until", ""), now) if "snooze" in form else None
     except ValueError as error:
-        return _refuse(request, 400, chosen=chosen, until_error=str(error))
+        return _menu_page(request, "snooze", issues, str(error))
     try:
         owner = assignee_named(form["assign"], issues, access) if "assign" in form else None
     except ValueError as error:
-        return _refuse(request, 400, reason=str(error))
-    has_action = until or owner or form.get("action") in _ACTIONS
-    if not seen or len(seen) < len(chosen) or not has_action:
-        return _refuse(request, 400, reason="Select at least one issue, then choose an action.")
+        return refuse(request, 400, str(error))
+    if not (until or owner or form.get("action") in _ACTIONS):
+        return refuse(request, 400, _CHOOSE)
     action = Action.SNOOZED if until else Action.ASSIGNED if owner else Action(form["action"])
     episodes = {int(m[1]): None if action in _FOR_ANY_EPISODE else int(m[2]) for m in seen}
+    stamps = {int(match[1]): match[3] for match in seen if match[3]}
     note = form.get("note", "").replace("\r\n", "\n").strip()
     asked = Triage(action, request.user.get_username(), note, until, owner=owner)
     try:
-        changed, ticket = act(episodes, asked, now)
+        carry_out(request, asked, issues, episodes, stamps, now)
     except Refused as refusal:
-        return _refuse(request, 409, reason=str(refusal))
-    text = _what_happened(asked, changed, episodes.keys() - changed, issues)
-    if changed or note:
-        messages.success(request, text, extra_tags=ticket if changed else "")
-    else:
-        messages.info(request, text)
+        return refuse(request, 409, str(refusal))
     return redirect(way_back(request))
 
 
-def _what_happened(
-    asked: Triage, changed: set[int], unchanged: set[int], issues: QuerySet[Issue]
-) -> str:
-    action, sentences = asked.action, []
+def _chosen(request: HttpRequest) -> list[str]:
+    """A row's own form names its issue in the address, and then nothing else counts."""
+    return request.GET.getlist("only") or request.POST.getlist("issue")
+
+
+@transaction.atomic
+def carry_out(
+    request: HttpRequest,
+    asked: Triage,
+    issues: QuerySet[Issue],
+    episodes: Mapping[int, int | None],
+    stamps: Mapping[int, str],
+    now: datetime,
+) -> None:
+    """What changed is told beside the Undo button, and anything else in a message."""
+    reversals = act(episodes, asked, now, stamps)
+    changed = {reversal.issue_id for reversal in reversals}
     if changed:
-        verb = (
-            "Took back the acknowledgement of" if action == Action.UNACKNOWLEDGED else action.label
-        )
-        end = f" until {timezone.localtime(asked.until):%a %-d %b %H:%M}" if asked.until else ""
-        to = f" to {asked.owner.name}" if asked.owner else ""
-        sentences.append(f"{verb} {len(changed)} issue{pluralize(len(changed))}{end}{to}.")
+        shown = _in_order(issues.filter(among("pk", changed)))
+        undoable = UndoableAction(user_id=request.user.pk, at=now, action=asked.action)
+        undoable.reversals, undoable.summary = reversals, _what_changed(asked, len(changed))
+        undoable.subjects = _names(shown)
+        undoable.caution = _caution(shown) if asked.action == Action.RESOLVED else ""
+        remember(undoable)
     elif asked.note:
-        sentences.append("Comment added.")
-    if unchanged and action in (Action.ACKNOWLEDGED, Action.UNACKNOWLEDGED):
+        messages.success(request, "Comment added.")
+    if asked.action != Action.COMMENTED and (unchanged := episodes.keys() - changed):
         # Someone who was too late must not go away believing that the issue is theirs.
         first = issues.get(pk=min(unchanged))
-        sentences.append(f"Issue {first.pk} {outcome(first, action, changed=False)}.")
-        if others := len(unchanged) - 1:
-            sentences.append(f"{others} more did not change.")
-    return " ".join(sentences) or f"Nothing to do: already {action.replace('reopened', 'open')}."
+        others = f" {len(unchanged) - 1} more did not change." * (len(unchanged) > 1)
+        messages.info(request, f"Issue {first.pk} {outcome(first, asked.action, False)}.{others}")
 
 
-@gated
-@submitted
-def take_back(request: HttpRequest) -> HttpResponse:
-    access, by = access_of(request), request.user.get_username()
-    if not access.may_somewhere(Role.RESPONDER):
-        raise PermissionDenied
-    try:
-        count = undo(request.POST.get("ticket", ""), by, timezone.now(), access)
-    except Refused as refusal:
-        return _refuse(request, 409, reason=str(refusal))
-    messages.success(request, f"Put {count} issue{pluralize(count)} back.")
-    return redirect(way_back(request))
+def _what_changed(asked: Triage, count: int) -> str:
+    action = asked.action
+    verb = "Took back the acknowledgement of" if action == Action.UNACKNOWLEDGED else action.label
+    end = f" until {minute(asked.until)}" if asked.until else ""
+    to = f" to {asked.owner.name}" if asked.owner else ""
+    return f"{verb} {counted(count, 'issue')}{end}{to}."
 
 
-def snooze_end(preset: str, typed: str, now: datetime) -> datetime:
-    """A duration, `morning`, `monday`, or `until` for what was typed in the viewer's zone."""
-    local = timezone.localtime(now)
-    if preset in ("morning", "monday"):
-        # To someone woken at two, the morning is today's.
-        days = (local.date() + timedelta(days=ahead) for ahead in range(8))
-        mornings = (
-            datetime.combine(day, MORNING, local.tzinfo)
-            for day in days
-            if preset == "morning" or day.weekday() == 0
-        )
-        return next(morning for morning in mornings if morning > now)
-    if preset != "until":
-        return now + timedelta(seconds=parse_duration(preset))
-    if not typed.strip():
-        raise ValueError("Choose the date and time at which the snooze ends.")
-    end = parse_time(typed, timezone.get_current_timezone())
-    if end <= now:
-        raise ValueError("That time has passed. Choose one in the future.")
-    return end
+def _caution(resolved: list[Issue]) -> str:
+    """For problems that go on, and whose repeats will not reopen their issues."""
+    kinds = [issue.evidence for issue in resolved if issue.holds]
+    ends = {kind.resolved_until for kind in kinds if not kind.repeats_reopen}
+    if not ends:
+        return ""
+    if len(resolved) == 1:
+        return f"It stays resolved until {ends.pop()}, even if the problem goes on."
+    return "A problem that simply goes on will not reopen its issue."
 
 
-def _refuse(request: HttpRequest, status: int, **context: object) -> HttpResponse:
-    context["back"] = way_back(request)
+def _in_order(issues: QuerySet[Issue]) -> list[Issue]:
+    return list(issues.select_related("task", "service").order_by("pk"))
+
+
+def _names(issues: list[Issue]) -> str:
+    return first_few(issues, _MOST_NAMED, subject)
+
+
+def _menu_page(
+    request: HttpRequest, menu: str, issues: QuerySet[Issue], error: str = ""
+) -> HttpResponse:
+    shown = _in_order(issues)
+    context = {
+        "menu": menu,
+        "chosen": _chosen(request),
+        "subjects": _names(shown),
+        "people": usernames(users_who_see({issue.service.team_id for issue in shown})),
+        "until_error": error,
+        "way_back": way_back(request),
+    }
+    return render(request, "pages/triage_menu.html", context, status=400 if error else 200)
+
+
+def refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
+    context = {"reason": reason, "way_back": way_back(request)}
     return render(request, "pages/refused.html", context, status=status)

@@ -108,7 +108,7 @@ def test_a_refresh_keeps_the_selection_and_a_stale_action_is_refused(site, visit
 
 def test_triage_without_javascript(site, visit):
     page = visit(site, "/?service=plain", java_script_enabled=False)
-    page.get_by_title("Resolve", exact=True).first.click()
+    page.get_by_title("Resolve until").first.click()
     expect(names(page)).to_have_text(["b", "c"])
     page.get_by_role("button", name="Undo").click()
     expect(names(page)).to_have_text(["a", "b", "c"])

@@ -9,6 +9,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from issues.aspects import stamp_of
 from issues.models import Issue
 from tests.dashboard.callers import signed_in, user_in
 from tests.dashboard.views.scene import troubled
@@ -40,10 +41,8 @@ def recover(issue):
 @pytest.mark.parametrize(
     ("fields", "answer"),
     [
-        (
-            {"action": "acknowledged"},
-            "Acknowledged 1 issue. Issue {} was already acknowledged by bob",
-        ),
+        ({"action": "acknowledged"}, "Acknowledged 1 issue."),
+        ({"action": "acknowledged"}, "Issue {} was already acknowledged by bob"),
         ({"action": "unacknowledged"}, "Took back the acknowledgement of 1 issue."),
         ({"assign": "admin"}, "Assigned 2 issues to admin."),
         ({"action": "unassigned"}, "Unassigned 1 issue."),
@@ -58,7 +57,7 @@ def test_undo_gives_each_issue_its_former_owners(admin, bob, fields, answer):
     response = post(admin, issues, **fields)
     assert answer.format(issues[0].pk) in response.text
     assert owners() != before
-    assert "back." in undo(admin, response).text
+    assert " back: " in undo(admin, response).text
     assert owners() == before
 
 
@@ -138,7 +137,9 @@ def test_a_link_changes_nothing_until_its_button_is_pressed(bob):
     colleague = signed_in(user_in("responder"))
     assert "Already acknowledged by bob" in colleague.post(link, follow=True).text
     assert owners() == [("bob", "bob", None)]
-    phone.post(link, {"take_back": "1"})
+    phone.post(link, {"take_back": stamp_of(issue)})
+    assert owners() == [("bob", "bob", None)]
+    phone.post(link, {"take_back": stamp_of(Issue.objects.get())})
     assert owners() == [("", None, None)]
 
 

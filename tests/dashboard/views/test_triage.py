@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from dashboard.views.issues.triage import snooze_end
+from dashboard.views.issues.snoozing import snooze_end
 from issues.models import Issue
 from tests.dashboard.views.scene import troubled
 from tests.factories import holding, record
@@ -16,9 +16,9 @@ def post(client, issues, **fields):
     return client.post("/issues/triage/", {"issue": seen, **fields}, follow=True)
 
 
-def undo(client, response):
+def undo(client, response, **fields):
     ticket = re.search(r'name="ticket" value="([^"]+)"', response.text)[1]
-    return client.post("/issues/undo/", {"ticket": ticket}, follow=True)
+    return client.post("/issues/undo/", {"ticket": ticket, **fields}, follow=True)
 
 
 def states():

@@ -35,6 +35,8 @@ class Evidence(IssueEvidence, reads=TaskFacts):
 
     also_depends_on = ("max_attempts", "overrun_after", "streak_lookback", "count_misses")
     finding = "It started and failed."
+    resolved_until = "it fails again"
+    repeats_reopen = True
     advice = (
         "Read the error of the last run, fix the cause, and run it by hand. "
         "One success clears this."

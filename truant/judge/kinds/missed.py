@@ -31,6 +31,7 @@ class Evidence(IssueEvidence, reads=TaskFacts):
     finding = "It did not start."
     possible_causes = ("removal", "scheduler", "lock")
     also_depends_on = ("early_by", "missed_after", "failure_threshold", "count_misses")
+    resolved_until = "the task has run"
     advice = (
         "Read the scheduler's log around the due time, then run the command by hand as "
         "the scheduler's user: PATH and permissions often differ there."

@@ -26,6 +26,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     """The expected lanes that process nothing. The other fields are about the first."""
 
     finding = "It runs and succeeds, but does no work."
+    resolved_until = "a run has done work"
     advice = "Check whatever feeds it: an empty source or a wrong filter looks like this."
 
     @classmethod

@@ -41,6 +41,8 @@ class Evidence(IssueEvidence, reads=TaskFacts):
 
     also_depends_on = ("overrun_after", "deadline", "failure_threshold", "count_misses")
     finding = "It started and has not ended."
+    resolved_until = "another run overruns"
+    repeats_reopen = True
     advice = (
         "See whether the process is still alive. One that was killed, as by a deploy "
         "or for lack of memory, never reports its end. If it is only slow, allow it longer."

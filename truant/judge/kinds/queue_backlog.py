@@ -12,6 +12,7 @@ class Evidence(IssueEvidence, reads=QueueFacts):
 
     threshold_to_raise = "queue_backlog_after"
     finding = "Jobs are waiting longer than they should."
+    resolved_until = "the queue has caught up"
     advice = "Check that workers are running and take from this queue, then add more."
 
     @classmethod

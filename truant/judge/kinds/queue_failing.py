@@ -11,6 +11,7 @@ class Evidence(IssueEvidence, reads=QueueFacts):
     window_seconds: float
 
     finding = "Jobs in the queue have failed."
+    resolved_until = "its jobs stop failing"
     advice = "Read the queue's failed jobs, fix the cause, and retry them."
 
     @classmethod

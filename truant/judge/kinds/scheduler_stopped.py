@@ -33,6 +33,7 @@ class Evidence(IssueEvidence, reads=ServiceFacts):
 
     critical = True
     finding = "The scheduler has stopped."
+    resolved_until = "the scheduler has ticked"
     advice = (
         "Start the scheduler again: its cron entry, timer or container. "
         "The tasks that it starts cannot run until it ticks."

@@ -11,6 +11,7 @@ class Evidence(IssueEvidence, reads=ServiceFacts):
 
     critical = True
     finding = "The service has stopped sending metrics, so its scheduler cannot be seen."
+    resolved_until = "the service sends data"
     advice = (
         "Check that the service is up and that its target is being scraped. "
         "If it is gone for good, retire it."

@@ -29,6 +29,7 @@ class Evidence(IssueEvidence, reads=TaskFacts):
 
     possible_causes = ("lock",)
     finding = "Its scheduler reaches it, but each run is skipped."
+    resolved_until = "the task has run"
     advice = "Look for a lock that a dead run never released, or a run that is still going."
 
     @classmethod

@@ -33,6 +33,8 @@ class Evidence(IssueEvidence, reads=InputFacts):
     run_id: str = ""
 
     finding = "It started before its input was ready."
+    resolved_until = "it next starts on stale input"
+    repeats_reopen = True
     advice = (
         "Treat what this run produced as out of date. Once the task that it runs after has "
         "succeeded, run it again: that clears this. If it happens often, schedule it later."

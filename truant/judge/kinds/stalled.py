@@ -26,6 +26,8 @@ class Evidence(IssueEvidence, reads=RunFacts):
 
     threshold_to_raise = "stalled_after"
     finding = "It is running, but its progress has stopped."
+    resolved_until = "another run stalls"
+    repeats_reopen = True
     advice = "See what the process is waiting for, such as a lock or a call with no time-out."
 
     @classmethod

@@ -27,6 +27,7 @@ class Evidence(IssueEvidence, reads=RunFacts):
     """The expected lanes whose last success was too short. The other fields are about the first."""
 
     finding = "It succeeded too quickly to have done its work."
+    resolved_until = "a run lasts long enough"
     advice = "Read the run's output: it may have left early with a success code."
 
     @classmethod

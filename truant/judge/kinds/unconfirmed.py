@@ -19,6 +19,8 @@ class Evidence(IssueEvidence, reads=RunFacts):
     run_id: str
 
     finding = "It reported success, but nothing confirms its output."
+    resolved_until = "another run is unconfirmed"
+    repeats_reopen = True
     advice = "Check that the output was committed. If it was not, run it again."
 
     @classmethod

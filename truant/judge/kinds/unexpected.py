@@ -19,6 +19,8 @@ class Evidence(MetricEvidence, reads=TaskFacts):
     kind = "unexpected"
     what_went_wrong = "broke an assertion"
     finding = "It succeeded, but broke an assertion about its metrics."
+    resolved_until = "another run breaks an assertion"
+    repeats_reopen = True
     advice = "Read the run's output and check its input. If the run is fine, change `expect`."
 
     @classmethod

@@ -28,6 +28,8 @@ class Evidence(MetricEvidence, reads=TaskFacts):
     kind = "unusual"
     what_went_wrong = "was unusual"
     finding = "It succeeded, but the run was unlike its earlier ones."
+    resolved_until = "another run is unusual"
+    repeats_reopen = True
     advice = "Read the run's output and check its input. If this is right, accept the new level."
 
     @classmethod

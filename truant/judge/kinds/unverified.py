@@ -27,6 +27,8 @@ class Evidence(IssueEvidence, reads=RunFacts):
     is_certain = False
     possible_causes = ("removal",)
     finding = "Truant cannot tell how the run went."
+    resolved_until = "another run is unverified"
+    repeats_reopen = True
     advice = (
         "Truant was down when the report was expected. Read the job's own log before "
         "you run it again."

@@ -1,0 +1,38 @@
+// After a click that acts, something else may come to lie under the pointer: the next row, a menu,
+// or what a menu had covered. A second click in the same place was not meant for that.
+
+const ACTING = "dialog, :is([data-triage], [data-in-place]) button, button[form=triage]";
+const SAME_PLACE_PX = 20;
+const TOO_SOON_MS = 1000;
+
+let last = null;
+
+function isUnmeant(event) {
+  if (!last || Math.hypot(event.clientX - last.x, event.clientY - last.y) > SAME_PLACE_PX) {
+    return false;
+  }
+  const id = event.target.closest("button")?.id;
+  const isSameButton = id && id === last.id;
+  return event.detail > 1 || (!isSameButton && performance.now() - last.at < TOO_SOON_MS);
+}
+
+function onClick(event) {
+  if (!event.detail) return; // The keyboard or a script made it.
+  if (isUnmeant(event)) {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  } else if (event.target.closest(ACTING) && !event.target.matches("input, label")) {
+    const id = event.target.closest("button")?.id;
+    last = { x: event.clientX, y: event.clientY, id, at: performance.now() };
+  } else {
+    last = null;
+  }
+}
+
+export function startSecondClicks() {
+  addEventListener("click", onClick, { capture: true });
+  // The answer may be slow, and things move only when it comes.
+  document.addEventListener("redrawn", ({ detail }) => {
+    if (last && detail.asked) last.at = performance.now();
+  });
+}

@@ -1,0 +1,139 @@
+"""Whatever the fingers do, an action reaches only the issues that were meant."""
+
+from itertools import pairwise
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browser.pages import names, serious_findings
+from tests.dashboard.views.scene import in_instance
+
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+SERVICES = ("scripted", "plain", "phone", "twice", "quick", "failure", "gone")
+
+
+@pytest.fixture(scope="module")
+def site(make_shared_truant):
+    truant = make_shared_truant()
+    truant.create_admin()
+    issues = f"[troubled(name, service=one) for one in {SERVICES} for name in 'abcde']"
+    in_instance(truant, f"{issues}; UserFactory(role='viewer'); scan_finished()")
+    truant.serve(timer=False)
+    return truant
+
+
+def row(page, name):
+    return page.locator("[data-row]").filter(has=page.get_by_role("link", name=name, exact=True))
+
+
+def expect_listed(page, status, expected):
+    """Asks the server, in a tab of its own."""
+    tab = page.context.new_page()
+    tab.goto(f"{page.url}&status={status}")
+    assert sorted(names(tab).all_inner_texts()) == list(expected)
+    tab.close()
+
+
+def count(page, status):
+    return page.locator(f"#tab-{status} .count")
+
+
+def type_keys(page, keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def hold_back_actions(page):
+    """Until the function that it returns is called, no action reaches the server."""
+    held = []
+    page.route("**/issues/triage/**", lambda route: held.append(route), times=1)
+
+    def release(how="continue_"):
+        page.evaluate("fetch('/static/logo.svg')")  # By then the earlier request has been held.
+        getattr(held[0], how)()
+
+    return release
+
+
+@pytest.mark.parametrize("service", ["scripted", "plain"])
+def test_a_rows_menu_acts_on_that_row_whatever_is_ticked(site, visit, service):
+    page = visit(site, f"/?service={service}", java_script_enabled=service == "scripted")
+    for name in "ab":
+        row(page, name).get_by_role("checkbox").check()
+    row(page, "c").get_by_title("Snooze").click()
+    expect(page.locator("[data-subjects]")).to_have_text("c (failing)")
+    page.get_by_label("Snooze until").fill("2001-01-01T00:00")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("That time has passed")).to_be_visible()
+    assert "400" in visit.errors.pop() if visit.errors else service == "plain"
+    page.get_by_label("Snooze until").fill("2199-01-01T00:00")
+    page.keyboard.press("Enter")
+    expect(count(page, "snoozed")).to_have_text("1")
+    expect_listed(page, "snoozed", "c")
+
+    for name in "ab":
+        row(page, name).get_by_role("checkbox").check()
+    page.locator("#snooze-menu").click()
+    expect(page.locator("[data-subjects]")).to_have_text("a (failing), b (failing)")
+    page.get_by_role("button", name="For a week").click()
+    expect(count(page, "snoozed")).to_have_text("3")
+    expect_listed(page, "open", "de")
+
+
+def test_on_a_phone_a_tap_beside_a_menu_only_closes_it(site, visit):
+    page = visit(site, "/?service=phone", **PHONE)
+    boxes = [one.bounding_box() for one in row(page, "a").get_by_role("button").all()]
+    assert min(min(box["width"], box["height"]) for box in boxes) >= 44
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    row(page, "a").get_by_title("Snooze").tap()
+    assert serious_findings(page) == []
+    beneath = row(page, "b").get_by_title("Ignore").bounding_box()
+    page.touchscreen.tap(beneath["x"] + beneath["width"] - 2, beneath["y"] + 20)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    row(page, "a").get_by_title("Assign").tap()
+    page.get_by_role("button", name="Cancel").tap()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert posts == []
+
+
+def test_a_second_click_never_reaches_the_next_row(site, visit):
+    page = visit(site, "/?service=twice")
+    row(page, "a").get_by_title("Ignore").click()
+    expect(count(page, "ignored")).to_have_text("1")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    row(page, "d").get_by_title("Resolve").dblclick()
+    expect(count(page, "resolved")).to_have_text("1")
+    expect_listed(page, "open", "bce")
+
+
+def test_quick_keys_act_in_turn_and_are_undone_in_turn(site, visit):
+    page = visit(site, "/?service=quick")
+    release = hold_back_actions(page)
+    type_keys(page, "jeeee")
+    expect(names(page).last).to_be_focused()
+    release()
+    expect(count(page, "resolved")).to_have_text("4")
+    expect_listed(page, "open", "e")
+    page.reload()
+    type_keys(page, "zzz")
+    expect(count(page, "resolved")).to_have_text("1")
+    expect_listed(page, "resolved", "a")
+
+
+def test_a_failure_in_the_queue_is_told_and_undo_outlasts_it_and_the_toast(site, visit):
+    page = visit(site, "/?service=failure")
+    page.clock.install()
+    release = hold_back_actions(page)
+    type_keys(page, "jii")
+    release("abort")
+    expect(count(page, "ignored")).to_have_text("1")
+    assert "ERR_FAILED" in visit.errors.pop()
+    page.clock.fast_forward(13_000)
+    expect(page.locator("#undo-dock")).not_to_have_class("fresh")
+    expect(page.locator(".toast.error")).to_contain_text("a (failing): Truant did not answer")
+    expect_listed(page, "ignored", "b")
+    page.get_by_role("button", name="Undo").click()
+    expect(count(page, "ignored")).to_have_text("0")
