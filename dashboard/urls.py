@@ -7,7 +7,7 @@ from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
 from dashboard.views.schedule import schedule
 from dashboard.views.status import status
-from dashboard.views.tasks import lanes, task, task_list
+from dashboard.views.tasks import connect, editing, lanes, task, task_list
 from truant.catalog.models import Service, Task
 
 admin.autodiscover()
@@ -24,7 +24,10 @@ urlpatterns = [
     path("issues/<int:pk>/allow/", allowance.allow_longer),
     path("issues/<int:pk>/accept/", levels.accept),
     path("tasks/", task_list.task_list),
+    path("tasks/new/", editing.add_task),
     path("tasks/<int:pk>/", task.task_page),
+    path("tasks/<int:pk>/edit/", editing.edit_task),
+    path("tasks/<int:pk>/connect/", connect.connect_page),
     path("tasks/<int:pk>/gauges/", task.gauge_history),
     path("tasks/<int:pk>/lanes/forget/", lanes.forget),
     path("tasks/<int:pk>/retire/", task.retire, {"model": Task}),

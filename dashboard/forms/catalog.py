@@ -214,7 +214,7 @@ class TaskForm(RefusesStale, forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if (task := self.instance).after:
+        if "after" in self.fields and (task := self.instance).after:
             self.initial["after"] = visible_references(self.access, task.key, task.after)
 
     def clean(self) -> dict[str, Any] | None:
@@ -233,7 +233,8 @@ class TaskForm(RefusesStale, forms.ModelForm):
             self._clean_references(data["after"])
         if task.pk is None:
             task.origin = Origin.PERSON
-            namesakes = Task.objects.filter(service=data.get("service"), is_queue=False)
+            service_id = getattr(data.get("service"), "pk", None)
+            namesakes = Task.objects.filter(service=service_id, is_queue=False)
             if namesakes.filter(name=data.get("name")).exists():
                 self.add_error("name", "Another task of this service has this name.")
         if "service" in self.errors:

@@ -15,6 +15,9 @@ from dashboard.server.middleware import View
 from truant.accounts.access import Subject
 from truant.accounts.models import Role
 
+ADD_KEY = "catalog.add_reportkey"
+ADD_TASK = "catalog.add_task"
+CHANGE_TASK = "catalog.change_task"
 CHANGE_OVERRIDE = "catalog.change_override"
 
 
@@ -25,6 +28,11 @@ def may_configure(request: HttpRequest, permission: str, subject: Subject) -> bo
         return True
     # Only a stored permission counts: one that comes from a team's role is not instance-wide.
     return access.sees_everything and ModelBackend().has_perm(request.user, permission)
+
+
+def may_configure_somewhere(request: HttpRequest, permission: str) -> bool:
+    """Whether `may_configure` holds for any subject: for showing a button or an empty form."""
+    return access_of(request).may_somewhere(Role.ADMIN) or may_configure(request, permission, None)
 
 
 def submitted(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

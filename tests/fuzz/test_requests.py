@@ -48,6 +48,7 @@ RUNS = "task service environment component kind outcome since until after"
 PAGES = {
     "/": f"{LISTS} status kind severity owner long",
     "/tasks/": f"{LISTS} health",
+    "/tasks/new/": "service environment",
     "/tasks/{task}/": "page",
     "/tasks/{task}/gauges/": "period",
     "/issues/{issue}/": "page",
@@ -67,6 +68,9 @@ FORMS = {
     "/maintenance/end/": "window next",
     "/issues/undo/": "ticket acknowledge next",
     "/issues/{issue}/allow/": "value",
+    "/tasks/new/": "name service environment schedule every timezone dialect tags description",
+    "/tasks/{task}/edit/": "schedule every timezone dialect tags description initial-every",
+    "/tasks/{task}/connect/": "command key create",
     "/tasks/{task}/retire/": "next",
     "/start/key/": "service",
     "/accounts/login/": "username password next",

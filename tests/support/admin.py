@@ -15,8 +15,11 @@ class _Inputs(HTMLParser):
         name, kind = attrs.get("name"), attrs.get("type")
         if tag in ("select", "textarea"):
             self._open = (tag, name)
-        elif tag == "option" and ("selected" in attrs or self._open[1] not in self.values):
-            self.values[self._open[1]] = attrs["value"]
+        elif tag == "datalist":
+            self._open = None
+        elif tag == "option" and self._open:
+            if "selected" in attrs or self._open[1] not in self.values:
+                self.values[self._open[1]] = attrs["value"]
         elif tag == "input" and name and kind == "checkbox" and "checked" in attrs:
             self.values[name] = "on"
         elif tag == "input" and name and kind not in ("checkbox", "submit"):

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, may_configure
+from dashboard.views.guards import CHANGE_OVERRIDE, CHANGE_TASK, may_configure
 from dashboard.views.runs.reliability import recent_record
 from dashboard.views.tasks.chain import chain_of
 from dashboard.views.tasks.charts import timeline_shapes
@@ -59,7 +59,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
         "task": task,
         "facts": facts,
         "may_respond": access_of(request).may(Role.RESPONDER, task.service),
-        "may_edit": may_configure(request, "catalog.change_task", task.service),
+        "may_edit": may_configure(request, CHANGE_TASK, task.service),
         "override": policy.override,
         "may_edit_override": _may_edit_override(request, policy),
         "thresholds": _thresholds(task, policy),

@@ -155,8 +155,11 @@ def test_the_lines_that_a_newcomer_pastes_report_a_run(truant, visit):
     for line in ("#with-curl", "#with-client"):
         subprocess.run(["sh", "-c", page.locator(line).inner_text()], env=env, check=True)
     refresh(page)
-    expect(page.locator("#arrival")).to_contain_text("first-job of billing")
+    expect(page.locator("#arrival")).to_contain_text("nightly of billing")
     assert [run["state"] for run in truant.json("runs")] == ["succeeded"] * 2
+    declared = "from truant.catalog.models import Task; print(Task.objects.last().schedule)"
+    assert truant.python(declared) == "0 2 * * *"
+    expect(page.get_by_text("watches no task")).to_have_count(0)
     assert serious_findings(page) == []
     page.get_by_role("link", name="Add a channel").click()
     expect(page.get_by_role("heading", name="Add channel")).to_be_visible()

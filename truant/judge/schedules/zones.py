@@ -60,6 +60,10 @@ def is_zone(word: str) -> bool:
     return key in _names() or key in ABBREVIATIONS or any(n.startswith(area) for n in _names())
 
 
+def zone_names() -> list[str]:
+    return sorted(_names().values())
+
+
 @cache
 def _names() -> dict[str, str]:
     # The host's own list has entries such as "localtime" that differ from host to host.

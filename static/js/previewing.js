@@ -1,0 +1,41 @@
+// As a person types in a form marked `data-previews`, redraws its parts marked `data-preview`.
+// It asks the server what the form's Preview button would show, which saves nothing.
+
+import { all, one } from "./dom.js";
+import { fetchPage } from "./fetching.js";
+
+const PAUSE_MS = 150;
+let timer;
+let latest = 0;
+
+async function preview(form, turn) {
+  const body = new FormData(form);
+  body.set("preview", "");
+  const url = form.getAttribute("action") ?? location.href;
+  const [, page] = await fetchPage(url, { method: "POST", body }).catch(() => []);
+  if (turn !== latest) return;
+  for (const part of all("[data-preview]", form)) {
+    const fresh = page?.getElementById(part.id);
+    // With no answer the part stays dimmed, since it does not show what is typed.
+    if (!fresh) continue;
+    if (fresh.innerHTML !== part.innerHTML) part.replaceChildren(...fresh.childNodes);
+    part.ariaBusy = "false";
+  }
+}
+
+// An error from the last attempt to save was about text that is no longer there.
+function forgetError(input) {
+  input.removeAttribute("aria-invalid");
+  const field = input.closest(".field");
+  if (field) one(".error", field)?.remove();
+}
+
+export function startPreviewing() {
+  document.addEventListener("input", ({ target }) => {
+    if (!target.form?.matches("[data-previews]")) return;
+    forgetError(target);
+    for (const part of all("[data-preview]", target.form)) part.ariaBusy = "true";
+    clearTimeout(timer);
+    timer = setTimeout(preview, PAUSE_MS, target.form, ++latest);
+  });
+}
