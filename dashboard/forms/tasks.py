@@ -18,7 +18,7 @@ _AS_TYPED = {"autocomplete": "off", "autocapitalize": "off", "spellcheck": "fals
 _SCHEDULE_HELP = {
     "schedule": "The five fields of its crontab line, or a systemd OnCalendar expression.",
     "timezone": "That of the host or scheduler that runs it, such as Europe/Berlin.",
-    "every": "In place of a schedule: the time from one run to the next, such as 15m.",
+    "every": "The time from one run to the next, such as 15m.",
 }
 
 
@@ -31,7 +31,7 @@ class EditTaskForm(TaskForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["schedule"].widget.attrs |= _AS_TYPED | {"rows": 1}
-        self.fields["timezone"].widget.attrs |= _AS_TYPED | {"list": "zones"}
+        self.fields["timezone"].widget.attrs |= _AS_TYPED | {"list": "zones", "placeholder": "UTC"}
         for name, help_text in _SCHEDULE_HELP.items():
             self.fields[name].help_text = help_text
         self.fields["every"].label = "Or a period"

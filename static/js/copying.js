@@ -10,6 +10,7 @@ async function copy(button) {
   await navigator.clipboard.writeText(source.textContent);
   getSelection().removeAllRanges();
   button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
 export function startCopying() {

@@ -122,8 +122,7 @@ def test_lower_roles_get_no_control_and_no_ping_url(sign_in, role):
 def test_a_teams_admin_works_only_on_the_teams_services(db):
     teams = {name: TeamFactory(name=name, services=[f"{name}*"]) for name in ("pay", "web", "wiki")}
     tasks = {name: TaskFactory(service__name=name) for name in teams}
-    client = signed_in(member_of(teams["web"], "responder", user := UserFactory()) and user)
-    member_of(teams["pay"], "admin", user)
+    client = signed_in(member_of(teams["pay"], "admin", member_of(teams["web"], "responder")))
     assert form_at(client, NEW)["service"] == "pay"
     for service, status in [("pay-new", 302), ("web", 400), ("wiki", 400), ("unowned", 400)]:
         assert submit(client, NEW, name="x", service=service).status_code == status

@@ -1,0 +1,28 @@
+"""Adding a task and tuning it, with scripts and without."""
+
+from playwright.sync_api import expect
+
+from tests.dashboard.browser.pages import serious_findings
+
+
+def test_the_previews_follow_what_is_typed(site, visit):
+    page = visit(site, "/tasks/new/?service=shop")
+    preview = page.locator("#schedule-preview")
+    page.get_by_label("Schedule", exact=True).fill("61 2 * * *")
+    expect(preview.locator(".error")).to_contain_text("61")
+    page.get_by_label("Schedule", exact=True).fill("30 2 * * *")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    expect(preview.get_by_role("listitem")).to_contain_text(["02:30 JST"] * 5)
+    assert serious_findings(page) == []
+    page.get_by_label("Name").fill("backup")
+    page.keyboard.press("Enter")
+    page.get_by_label("Your job's command").fill("/srv/backup --all")
+    expect(page.locator("#curl-line")).to_contain_text("; /srv/backup --all; ")
+    assert serious_findings(page) == []
+
+
+def test_without_scripts_a_button_previews(site, visit):
+    page = visit(site, "/tasks/new/", java_script_enabled=False)
+    page.get_by_label("Or a period").fill("15m")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#schedule-preview")).to_contain_text("Every 15 minutes")
