@@ -62,6 +62,11 @@ def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
+def is_saving(request: HttpRequest) -> bool:
+    """False for a form's Preview button, which static/js/previewing.js presses too."""
+    return request.method == "POST" and "preview" not in request.POST
+
+
 def way_back(request: HttpRequest) -> str:
     """The page that the form was on."""
     return local_path(request.POST.get("next", ""))

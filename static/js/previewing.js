@@ -11,8 +11,11 @@ let latest = 0;
 async function preview(form, turn) {
   const body = new FormData(form);
   body.set("preview", "");
+  // With its token in a header, the server does not store the request as one that may be repeated.
+  const headers = { "X-CSRFToken": body.get("csrfmiddlewaretoken") };
+  body.delete("csrfmiddlewaretoken");
   const url = form.getAttribute("action") ?? location.href;
-  const [, page] = await fetchPage(url, { method: "POST", body }).catch(() => []);
+  const [, page] = await fetchPage(url, { method: "POST", body, headers }).catch(() => []);
   if (turn !== latest) return;
   for (const part of all("[data-preview]", form)) {
     const fresh = page?.getElementById(part.id);

@@ -69,7 +69,7 @@ FORMS = {
     "/issues/undo/": "ticket acknowledge next",
     "/issues/{issue}/allow/": "value",
     "/tasks/new/": "name service environment schedule every timezone dialect tags description",
-    "/tasks/{task}/edit/": "schedule every timezone dialect tags description initial-every",
+    "/tasks/{task}/edit/": "schedule every timezone dialect tags description",
     "/tasks/{task}/connect/": "command key create",
     "/tasks/{task}/retire/": "next",
     "/start/key/": "service",

@@ -13,12 +13,12 @@ from django.views.decorators.http import require_http_methods
 from dashboard.forms.tasks import JobLinesForm
 from dashboard.server.gate import actor_of, gated
 from dashboard.views.first_run import create_key_for
-from dashboard.views.guards import ADD_KEY, CHANGE_TASK, may_configure, posted
+from dashboard.views.guards import ADD_KEY, ADD_TASK, CHANGE_TASK, may_configure, posted
 from dashboard.views.site_address import site_address
 from dashboard.views.tasks.editing import find_to_configure
 from provisioning.importers.crontab import MAX_COMMAND_BYTES
 from provisioning.job_lines import EXAMPLE_COMMAND, job_lines
-from truant.catalog.models import Task, WithoutKeyword
+from truant.catalog.models import WITHOUT_METRICS, Task, WithoutKeyword
 from truant.catalog.operations import save_tasks
 
 
@@ -42,13 +42,16 @@ def connect_page(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "task": task,
         "setup": job_setup(request, task, typed),
+        "may_add_tasks": may_configure(request, ADD_TASK, task.service),
         "key_is_new": wanted == "key",
     }
     return render(request, "tasks/connect.html", context)
 
 
 def job_setup(request: HttpRequest, task: Task, typed: Any = None) -> dict[str, Any]:
-    """What tasks/job_setup.html shows. The caller has checked that the user may edit the task."""
+    """What tasks/job_setup.html shows. Empty for a user who may not see it."""
+    if task.is_queue or not may_configure(request, CHANGE_TASK, task.service):
+        return {}
     form = JobLinesForm(typed, service=task.service.name)
     form.fields["command"].widget.attrs["placeholder"] = EXAMPLE_COMMAND
     form.full_clean()
@@ -58,6 +61,7 @@ def job_setup(request: HttpRequest, task: Task, typed: Any = None) -> dict[str, 
     return {
         "form": form,
         "lines": lines,
+        "awaits_its_job": task.last_start is None and task.sources in WITHOUT_METRICS,
         "has_key": bool(valid.get("key")),
         "is_too_long": longest > MAX_COMMAND_BYTES,
         "needs_keywords": task.without_keyword != WithoutKeyword.URL,

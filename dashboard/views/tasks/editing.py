@@ -1,5 +1,6 @@
 """Adding a task, and editing its schedule, description and tags."""
 
+from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -14,11 +15,13 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
+from dashboard.forms.stale import lock_row
 from dashboard.forms.tasks import EditTaskForm, NewTaskForm
 from dashboard.server.gate import access_of, actor_of, find, gated
 from dashboard.views.guards import (
     ADD_TASK,
     CHANGE_TASK,
+    is_saving,
     may_configure,
     may_configure_somewhere,
     posted,
@@ -46,7 +49,7 @@ def add_task(request: HttpRequest) -> HttpResponse:
         initial=_offered_service(request, services),
         may_use=partial(_may_add_to, request),
     )
-    if not _is_ready_to_save(request, form):
+    if not (form.is_valid() and is_saving(request)):
         names = services.order_by("name").values_list("name", flat=True).distinct()
         service = getattr(form.instance, "service", None)
         return _page(
@@ -69,16 +72,18 @@ def add_task(request: HttpRequest) -> HttpResponse:
 @gated
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_task(request: HttpRequest, pk: int) -> HttpResponse:
-    task = find_to_configure(request, pk, CHANGE_TASK)
-    if task.is_queue:
-        raise Http404
-    form = EditTaskForm(posted(request), instance=copy(task))
-    if not _is_ready_to_save(request, form):
-        may_open_admin = request.user.is_staff or access_of(request).may(Role.ADMIN, task.service)
-        return _page(request, form, task=task, may_open_admin=may_open_admin)
-    save_tasks([form.instance], timezone.now(), actor_of(request))
-    messages.success(request, "Saved.")
-    return redirect(f"/tasks/{pk}/")
+    with transaction.atomic() if is_saving(request) else nullcontext():
+        lock_row(Task, pk)
+        task = find_to_configure(request, pk, CHANGE_TASK)
+        if task.is_queue:
+            raise Http404
+        form = EditTaskForm(posted(request), instance=copy(task))
+        if form.is_valid() and is_saving(request):
+            save_tasks([form.instance], timezone.now(), actor_of(request))
+            messages.success(request, "Saved.")
+            return redirect(f"/tasks/{pk}/")
+    may_open_admin = request.user.is_staff or access_of(request).may(Role.ADMIN, task.service)
+    return _page(request, form, task=task, may_open_admin=may_open_admin)
 
 
 def find_to_configure(request: HttpRequest, pk: int, permission: str) -> Task:
@@ -89,12 +94,8 @@ def find_to_configure(request: HttpRequest, pk: int, permission: str) -> Task:
     return task
 
 
-def _is_ready_to_save(request: HttpRequest, form: EditTaskForm) -> bool:
-    return form.is_valid() and "preview" not in request.POST
-
-
 def _page(request: HttpRequest, form: EditTaskForm, **context: Any) -> HttpResponse:
-    is_refused = bool(form.errors) and "preview" not in request.POST
+    is_refused = is_saving(request)
     context |= {
         "form": form,
         "is_refused": is_refused,

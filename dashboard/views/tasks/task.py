@@ -14,6 +14,7 @@ from dashboard.views.guards import CHANGE_OVERRIDE, CHANGE_TASK, may_configure
 from dashboard.views.runs.reliability import recent_record
 from dashboard.views.tasks.chain import chain_of
 from dashboard.views.tasks.charts import timeline_shapes
+from dashboard.views.tasks.connect import job_setup
 from dashboard.views.tasks.metric_charts import charts_of, polled_charts
 from dashboard.views.tasks.task_facts import TaskStatus, task_evidence, task_status
 from dashboard.views.tasks.timeline import (
@@ -60,6 +61,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
         "facts": facts,
         "may_respond": access_of(request).may(Role.RESPONDER, task.service),
         "may_edit": may_configure(request, CHANGE_TASK, task.service),
+        "setup": job_setup(request, task),
         "override": policy.override,
         "may_edit_override": _may_edit_override(request, policy),
         "thresholds": _thresholds(task, policy),

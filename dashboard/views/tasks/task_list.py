@@ -11,6 +11,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import gated
 from dashboard.views.filters import ALL, TaskFilter
+from dashboard.views.guards import ADD_TASK, may_configure_somewhere
 from dashboard.views.paging import paginate
 from dashboard.views.tasks.task_facts import task_status
 from issues.blindness import scan_overdue, stored_as
@@ -57,6 +58,7 @@ def task_list(request: HttpRequest) -> HttpResponse:
     strips = _recent_outcomes(page.rows, now.timestamp())
     context = {
         "filters": filters,
+        "may_add_tasks": may_configure_somewhere(request, ADD_TASK),
         "tabs": [(tab, label, totals[tab]) for tab, label in [(ALL, "All"), *Health.choices]],
         "page": page,
         "total": totals[filters.tab],

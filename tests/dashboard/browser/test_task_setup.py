@@ -14,7 +14,7 @@ def test_the_previews_follow_what_is_typed(site, visit):
     page.get_by_label("Time zone").fill("Asia/Tokyo")
     expect(preview.get_by_role("listitem")).to_contain_text(["02:30 JST"] * 5)
     assert serious_findings(page) == []
-    page.get_by_label("Name").fill("backup")
+    page.get_by_label("Name").fill("added-in-a-browser")
     page.keyboard.press("Enter")
     page.get_by_label("Your job's command").fill("/srv/backup --all")
     expect(page.locator("#curl-line")).to_contain_text("; /srv/backup --all; ")

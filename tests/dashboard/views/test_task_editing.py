@@ -156,3 +156,18 @@ def test_a_ping_url_is_made_on_request_and_a_key_must_be_the_services(admin, set
     refused = admin.post(f"/tasks/{other.pk}/connect/", {"key": key}).text
     assert "not a working key for other" in refused
     assert f"TRUANT_KEY={key}" not in refused
+
+
+def test_a_form_sent_twice_acts_once_and_a_stale_one_is_refused(admin):
+    new = form_at(admin, NEW) | {"name": "backup", "schedule": "0 2 * * *"}
+    assert admin.post(NEW, new | {"preview": ""}).status_code == 200
+    (connect,) = {admin.post(NEW, new).url for _ in range(2)}
+    pressed = form_at(admin, connect) | {"create": "key"}
+    assert len({admin.post(connect, pressed).text for _ in range(2)}) == ReportKey.objects.count()
+    assert ReportKey.objects.count() == 1
+    url = connect.replace("connect", "edit")
+    opened = form_at(admin, url)
+    submit(admin, url, schedule="0 3 * * *")
+    refused = admin.post(url, opened | {"schedule": "0 4 * * *"})
+    assert "from “0 2 * * *” to “0 3 * * *” by admin" in refused.text
+    assert Task.objects.get().schedule == "0 3 * * *"
