@@ -10,7 +10,7 @@ from provisioning.importers.crontab_file import Job, Setting, read_crontab
 from provisioning.importers.declaring import Declaration, as_wrapped, runner_options
 from provisioning.importers.shell import hazards
 from provisioning.importers.shell.guards import SKIP_CODE, with_skip_code
-from provisioning.importers.shell.naming import Unnamed, name_jobs
+from provisioning.importers.shell.naming.jobs import Unnamed, name_jobs
 from provisioning.importers.shell.programs import POSIX_SHELLS, Program, programs
 from provisioning.importers.shell.steps import Script, parse
 from truant.judge.schedules.errors import ScheduleError
@@ -25,6 +25,8 @@ MAX_REPEATS = 3
 
 PLAIN_WORD = r"[\w./:=@,+-]+"
 PLAIN_COMMAND = re.compile(rf"/[\w./+-]+(?:[ \t]+{PLAIN_WORD})*[ \t]*", re.ASCII)
+# What an installer or a template engine will fill in. Like a variable, it names no job.
+PLACEHOLDER = re.compile(r"^%[A-Z_]+%?|\{\{[^{}]*\}\}|<[A-Za-z][\w-]*>(?=[/ ])")
 WRAPPED = re.compile(r"""(?:^|[\s/;&|('"])truant-run['"]?[ \t]""")
 # Variables that are for cron itself, and do not change what a job does.
 CRON_VARIABLES = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
@@ -92,10 +94,10 @@ def wrap_crontab(
 def _parse(job: Job, runner: str) -> _Parsed:
     script = parse(job.command[:MAX_COMMAND_BYTES])
     # A % that cuts a command in the middle of its syntax was meant as part of it.
-    meant = (
-        script if script.is_well_formed else parse((job.command + job.input)[:MAX_COMMAND_BYTES])
-    )
-    found = programs(meant.steps, job.variables)
+    is_whole = script.is_well_formed and script.steps
+    meant = (job.command if is_whole else job.command + job.input)[:MAX_COMMAND_BYTES]
+    meant = PLACEHOLDER.sub("${PLACEHOLDER}", meant)
+    found = programs((script if meant == job.command else parse(meant)).steps, job.variables)
     runners = [each for each in found if each.name == "truant-run" or each.path == runner]
     options = runner_options(runners[0].arguments) if runners else None
     if options is None and (wrapped := WRAPPED.search(job.command)):
@@ -119,7 +121,7 @@ def _names(parsed: list[_Parsed]) -> list[str]:
 
     new = {
         identity(each.job): Unnamed(
-            each.programs, each.job.schedule, each.job.user, each.job.comment
+            each.programs, each.job.schedule, each.job.user, each.job.comments
         )
         for each in parsed
         if each.runner_options is None

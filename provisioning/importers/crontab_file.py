@@ -17,6 +17,9 @@ USER = re.compile(r"[A-Za-z_][\w.@:-]*[ \t]+(?=[^ \t|&;<>-])")
 CRON_OPTIONS = re.compile(r"(?:-[nqs]+[ \t]+)*")
 # Cron ends the command at the first bare %. The rest is its standard input.
 BEFORE_INPUT = re.compile(r"(?:\\.?|[^\\%])*")
+# A comment at the end of a job's line. With a quote in it, the # might be inside a string.
+LABEL = re.compile(r"""(?<=[ \t])#[^'"]*$""")
+MAX_COMMENT = 200
 ACCOUNTS = {"root", "www-data", "nobody", "apache", "ubuntu", "ec2-user"}
 # Programs that are also the names of accounts, or could be.
 ALSO_ACCOUNTS = {"node", "mail", "sync", *SUBCOMMAND_TOOLS, *TASK_RUNNERS}
@@ -43,8 +46,8 @@ class Job:
     command: str
     input: str
     variables: Mapping[str, str]
-    comment: str = ""
-    """The line above it, if that is a comment."""
+    comments: tuple[str, ...] = ()
+    """The comments and blank lines since the job before it, then any comment that ends its line."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,11 @@ def read_crontab(text: str, *, system: bool | None, literal_percent: bool) -> Cr
         system = _names_users(lines)
     crontab = Crontab(lines, [], [])
     variables: dict[str, str] = {}
+    comments: list[str] = []
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        if variable := VARIABLE.fullmatch(line):
+            comments.append(line[:MAX_COMMENT])
+        elif variable := VARIABLE.fullmatch(line):
             name, value = map(_unquoted, variable.groups())
             crontab.settings.append(Setting(number, name, value))
             # The jobs above keep the values that they had.
@@ -77,8 +81,10 @@ def read_crontab(text: str, *, system: bool | None, literal_percent: bool) -> Cr
             variables[name] = value
         else:
             job = _read_job(line, number, variables, system, literal_percent)
-            above = lines[number - 2].strip() if number > 1 else ""
-            crontab.jobs.append(replace(job, comment=above if above.startswith("#") else ""))
+            if label := LABEL.search(job.command[-MAX_COMMENT:]):
+                comments += ["", label[0]]
+            crontab.jobs.append(replace(job, comments=tuple(comments)))
+            comments = []
     return crontab
 
 
@@ -99,6 +105,8 @@ def _is_surely_a_program(word: str, second: str = "", *_: str) -> bool:
     if word in ("truant-run", "if", "for"):
         return True
     # An account is often named after the tool that it runs, as in `git /opt/mirror`.
+    if word == second:
+        return False
     starts_a_command = "/" in second or is_known(second)
     if word == "node":
         starts_a_command &= not second.endswith("js")

@@ -1,6 +1,7 @@
 import pytest
 
 from provisioning.importers.crontab import wrap_crontab
+from provisioning.importers.crontab_file import CrontabError
 
 
 def names(text, system=False):
@@ -70,6 +71,29 @@ def names(text, system=False):
         ("pkill -f chromium", "pkill-chromium"),
         ("nginx -s reload", "nginx-reload"),
         ("/sbin/shutdown -r now", "reboot"),
+        ("su app -c '~/kiosk/script/init.sh'", "kiosk-init"),
+        ("/srv/atlas/docker/digest.sh", "atlas-digest"),
+        ("cd /srv/backup && ./backup.sh > /var/log/backup-wiki.log", "backup-wiki"),
+        ("cd /var/www && php artisan schedule:run", "artisan-schedule-run"),
+        ("python main.py  # tide tables", "tide-tables-main"),
+        ("/home/tides/update.sh", "tides-update"),
+        ("%USER certbot renew", "certbot-renew"),
+        ("php <root>/cron/tally.php >> {{ logs }}/cron.log", "tally"),
+        ("env $(cat .env | xargs) ./tally", "tally"),
+        ("rvm use 3.2 && bundle install && bundle exec rake db:trim", "db-trim"),
+        ("/opt/with-lock bundle exec rake db:trim", "db-trim"),
+        ("/opt/shopctl expire-tokens", "shopctl-expire-tokens"),
+        ("/opt/shopctl run fetch-odds", "shopctl-fetch-odds"),
+        ("/opt/shopctl haggle > /var/log/haggle.log", "shopctl-haggle"),
+        ("journalctl --vacuum-size=1G", "journalctl-vacuum-size"),
+        ("df -h > /var/log/space.txt", "df-space"),
+        ("curl shop.example/cron/fetch-odds", "curl-fetch-odds"),
+        ("curl -H 'Authorization: x' web:80/api/raffles/generate", "curl-raffles-generate"),
+        ("curl https://ntfy.example/sync-swordfish", "curl-ntfy"),
+        ("psql shop -c \"DELETE FROM public.carts WHERE id = 'x'\"", "psql-delete-carts"),
+        ("psql -Atc 'select now(), close_books()'", "psql-close_books"),
+        ("psql -d shop -c 'VACUUM ANALYZE;'", "psql-shop-vacuum"),
+        ("mysql --execute='OPTIMIZE TABLE `carts`'", "mysql-optimize-carts"),
     ],
 )
 def test_a_job_is_named_for_its_script_or_subcommand(command, name):
@@ -104,6 +128,14 @@ def test_a_job_is_named_for_its_script_or_subcommand(command, name):
         "'/opt/login --as a/{}'",
         'sh -c "login {} %',
         "sh -c 'A=\"b {}\" job'",
+        "/opt/main.sh run {}",
+        "/opt/main.sh admin:{}",
+        "/opt/main.sh  # login: {}",
+        "/opt/main.sh  # the password is {}",
+        "curl -H 'Authorization: {}' -d '{\"pin\": \"{}\"}' -d code={} https://hooks.example/{}",
+        "psql -c \"UPDATE users SET pin = '{}'\"",
+        "psql -c \"SELECT set_pin('{}') FROM '{}'\"",
+        "psql -d postgres://me:{}@db/shop -c 'ALTER ROLE me PASSWORD {}'",
     ],
 )
 def test_no_name_holds_what_may_be_a_secret_even_to_tell_lines_apart(command, secret):
@@ -118,7 +150,7 @@ def test_no_name_holds_what_may_be_a_secret_even_to_tell_lines_apart(command, se
         ("@daily /bin/ctl trim\n@daily /bin/ctl airdrop", "ctl-trim ctl-airdrop"),
         ("@daily pg_dump shop\n@daily pg_dump blog", "pg_dump-shop pg_dump-blog"),
         ("@daily /srv/a1/sync.sh\n@daily /srv/b2/sync.sh", "a1-sync b2-sync"),
-        ("@daily /opt/get eu > eu.log\n@daily /opt/get us > us.log", "eu-get us-get"),
+        ("@daily /opt/get eu > eu.log\n@daily /opt/get us > us.log", "get-eu get-us"),
         ("@daily /opt/get --site=eu\n@daily /opt/get --site=us", "get-eu get-us"),
         ("@daily /opt/get\n@daily /opt/get --deep", "get get-deep"),
         ("0 1 * * * /opt/get\n0 1 * * 0 /opt/get", "get-daily get-weekly"),
@@ -132,6 +164,24 @@ def test_no_name_holds_what_may_be_a_secret_even_to_tell_lines_apart(command, se
         ("# Renew Ann's leases at 2:30 (UTC)\n@daily python main.py", "renew-ann-leases-main"),
         ("# db login: ann swordfish\n@daily python main.py", "main-daily"),
         ("@daily etl --step 1 > load.log\n@daily etl --step 2 > rank.log", "etl-load etl-rank"),
+        ("# == Tide tables ==\n# More on them.\n\nA=b\n@daily ./main.py", "tide-tables-main"),
+        ("# Tide tables\n\n# Every day at 2:30\n@daily ./main.py", "tide-tables-main"),
+        ("# Hourly: tide tables, at last\n@daily ./main.py", "tide-tables-main"),
+        ("#Ansible: tide tables\n@daily ./main.py", "tide-tables-main"),
+        ("# Tide tables\n# 0 1 * * * ./old.py\n@daily ./main.py", "main-daily"),
+        ("# How cron works\n# m h dom mon dow command\n@daily ./main.py", "main-daily"),
+        ("# Tides\n@daily ./etl xa\n# Winds\n@daily ./etl xb", "etl-tides etl-winds"),
+        ("# Tides\n@daily ./etl\n# Winds\n@hourly ./etl", "etl-daily etl-hourly"),
+        ("@daily ./ctl run daily\n@daily ./ctl run inBox", "ctl-daily ctl-inBox"),
+        ("@daily curl $A/x/send-mail\n@daily curl $A/x/raffle", "curl-send-mail curl-raffle"),
+        (
+            "@daily curl -d source=tides $A/load-up\n@daily curl -d '{\"winds\": true}' $A/load-up",
+            "curl-load-up-tides curl-load-up-winds",
+        ),
+        ("@daily ./etl a.org\n@daily ./etl b.org", "etl-a.org etl-b.org"),
+        ("@daily ./etl 10.0.0.1\n@daily ./etl 10.0.0.2", "etl-10.0.0.1 etl-10.0.0.2"),
+        ("@daily ./etl --deep=yes\n@daily ./etl", "etl-deep etl"),
+        ("0 6,18 * * * ./etl\n5 6,18 * * * ./etl", "etl-at-0 etl-at-5"),
     ],
 )
 def test_namesakes_are_told_apart_by_what_differs(text, expected):
@@ -140,3 +190,10 @@ def test_namesakes_are_told_apart_by_what_differs(text, expected):
 
 def test_users_tell_the_lines_of_a_system_crontab_apart():
     assert names("@daily ann /opt/get\n@daily bob /opt/get", system=True) == ["get-ann", "get-bob"]
+
+
+def test_an_account_that_is_named_after_its_tool_is_not_taken_for_the_command():
+    text = "@daily dokku dokku run shop ./tally"
+    assert names(text, system=True) == ["tally"]
+    with pytest.raises(CrontabError, match="unclear"):
+        names(text, system=None)

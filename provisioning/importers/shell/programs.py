@@ -11,7 +11,9 @@ from provisioning.importers.shell.vocabulary import (
     HOUSEKEEPING,
     PREAMBLE,
     SUBCOMMAND_TOOLS,
+    TASK_RUNNERS,
     TESTS,
+    VERSION_MANAGERS,
     suggests_secret,
 )
 
@@ -29,6 +31,7 @@ SWITCH = re.compile(
     r"--(?:no-?.*|rm|quiet|silent|verbose|login|nb|exclusive|shared|close|foreground|preserve-.*"
     r"|interactive|tty|detach|init|privileged|frozen|locked|force|yes|allow-.*|wait|scope|)"
 )
+INSTALLERS = {"pip", "pip3", "npm", "yarn", "pnpm", "bundle", "composer", "poetry"}
 MAX_DEPTH = 8
 
 
@@ -48,6 +51,7 @@ LAUNCHERS = {
     **dict.fromkeys(("nohup", "exec", "command", "chronic", "cronic", "setsid"), Launcher()),
     **dict.fromkeys(("busybox", "with-contenv", "nocache", "unbuffer", "run-one"), Launcher()),
     **dict.fromkeys(("eval", "caffeinate", "torsocks", "proxychains", "dbus-launch"), Launcher()),
+    **dict.fromkeys(("annotate-output", "solo", "daemonize", "run-one-constantly"), Launcher()),
     **dict.fromkeys(("npx", "bunx", "uvx", "pipx run", "bundle exec"), Launcher("p")),
     **dict.fromkeys(("poetry run", "pipenv run", "uv run", "pdm run"), Launcher("Cp")),
     **dict.fromkeys(("rbenv exec", "pyenv exec", "asdf exec", "mise exec"), Launcher()),
@@ -106,8 +110,10 @@ def main_program(found: list[Program]) -> Program:
     def rank(program: Program) -> int:
         if program.name in PREAMBLE | TESTS or not program.name or "$" in program.name:
             return 4
-        if program.path in ("sync", "/bin/sync"):
+        if program.path in ("sync", "/bin/sync") or program.name in VERSION_MANAGERS:
             return 4
+        if program.name in INSTALLERS and program.arguments[:1] in (("install",), ("ci",)):
+            return 2
         if is_ping(program) or program.name in ("echo", "printf", "date", "mkdir", "logger", "tee"):
             return 3
         if program.name in ("mountpoint", "ping"):
@@ -230,6 +236,10 @@ def _run_by_unknown(words: list[str]) -> tuple[str, list[str]]:
     is_wrapper = VARIABLE.fullmatch(first) or "wrap" in PurePosixPath(first).name
     if _is_program(second) or (is_wrapper and second.startswith(("/", "./"))):
         return "", words[1:]
+    is_runner = PurePosixPath(second).name in TASK_RUNNERS and ":" in "".join(words[2:3])
+    is_prefixed = VARIABLE.fullmatch(first) and is_known(second) and words[2:]
+    if is_runner or is_prefixed or " ".join(words[1:3]) in LAUNCHERS.keys() - {second}:
+        return "", words[1:]
     if VARIABLE.fullmatch(first):
         return "", list(dropwhile(lambda word: not _is_program(word), words))
     lines = (word for before, word in pairwise(words) if before == "-c")
@@ -263,7 +273,7 @@ def _after_options(launcher: Launcher, words: list[str]) -> tuple[list[str], lis
             following = " ".join(words[1:2])
             if takes_value and "=" not in word and not (is_long and following.startswith("-")):
                 del words[1:2]
-        elif not re.match(r"\w+=", word):
+        elif not re.match(r"\w+=|\$\((?:cat|grep|egrep|xargs) ", word):  # env $(cat .env) job
             if len(operands) == launcher.operands:
                 break
             operands.append(word)

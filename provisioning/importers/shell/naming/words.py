@@ -3,10 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import PurePosixPath
+from string import digits
 
+from provisioning.importers.shell.naming.lexicon import (
+    ACTIONS,
+    COMMON_FOLDERS,
+    JOB_WORDS,
+    NEEDS_CONTEXT,
+    VAGUE,
+)
 from provisioning.importers.shell.programs import SCRIPT
-from provisioning.importers.shell.vocabulary import JOB_WORDS, VAGUE, suggests_secret
+from provisioning.importers.shell.vocabulary import suggests_secret
 
 MAX_PART = 60
 EXTENSIONS = re.compile(
@@ -14,6 +23,23 @@ EXTENSIONS = re.compile(
     r"|ipynb|bin|tar|t?gz|zip|db|pid|service|mp3|wav|cron))+$"
 )
 VERSION = re.compile(r"[-_]v?\d+(?:\.\d+)+(?:-SNAPSHOT)?$")
+# Long options and fields of a request whose value says which job this is.
+NAMING_KEY = re.compile(
+    r"(?:\w+[-_])?(?:task|job|mode|type|kind|action|command|cmd|queue|group|site|source|target|db"
+    r"|database|table|profile|env|period|interval|frequency|region|country|city|lang|market"
+    r"|category|report|app|application|service|project|module|route|feed|scope|step|stage)"
+    r"|name|dbname"
+)
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What the rest of the crontab tells of a command's arguments."""
+
+    public: frozenset[str] = frozenset()
+    """Words of the line's folders, logs and comment, which are therefore no secrets."""
+    takes_subcommand: bool = False
+    """Whether some line gives the same program a word such as `restart` first."""
 
 
 def is_wordy(word: str) -> bool:
@@ -26,10 +52,32 @@ def is_wordy(word: str) -> bool:
 
 def is_job_word(word: str, public: Collection[str] = ()) -> bool:
     """Whether all of it is everyday words, or `public` ones. Any other word may be a secret."""
-    parts = parts_of(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", word))
+    parts = _humps_of(word)
     known = [part in public or bool({part, part.removesuffix("s")} & JOB_WORDS) for part in parts]
     is_plain = is_wordy(word) and (word.islower() or len(parts) > 1) and not re.search(r"\d", word)
     return is_plain and not suggests_secret(word) and all(known)
+
+
+def is_subcommand(word: str, clues: Clues) -> bool:
+    """Whether a first argument, or the end of a URL's path, names work and so is no password."""
+    parts = _humps_of(word)
+    if is_job_word(word, clues.public):
+        return True
+    # `expire-tokens` is about secrets, but `sync-token` may be one.
+    if suggests_secret(re.sub(r"(?:token|key|password)s$", "", word)):
+        return False
+    is_plain = is_wordy(word) and re.fullmatch(r"[A-Za-z_:-]+", word)
+    if clues.takes_subcommand:
+        has_action = re.fullmatch(r"[\w:-]+", word) and ACTIONS.intersection(parts)
+        return bool(is_plain or (has_action and not looks_random(word)))
+    # A passphrase has three words or more, and could end in any.
+    verbs = parts if len(parts) == 2 else [*parts[:1], *_humps_of(word.rpartition(":")[2])[:1]]
+    return bool(is_plain and len(parts) > 1 and ACTIONS.intersection(verbs))
+
+
+def _humps_of(word: str) -> list[str]:
+    """Its parts, with camelCase split too."""
+    return parts_of(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", word))
 
 
 def is_path(word: str) -> bool:
@@ -37,7 +85,18 @@ def is_path(word: str) -> bool:
 
 
 def is_vague(name: str) -> bool:
-    return all(part in VAGUE or part.isdecimal() for part in parts_of(name))
+    return all(VAGUE & {part, part.rstrip(digits)} or part.isdecimal() for part in parts_of(name))
+
+
+def needs_context(name: str) -> bool:
+    """Whether it leaves a reader asking "of what?", as `sync-all` and `digest` do."""
+    letters = re.sub(r"\d", "", name).lower()
+    return letters in JOB_WORDS or set(parts_of(letters)) <= NEEDS_CONTEXT | VAGUE
+
+
+def first_new(name: str, words: list[str]) -> list[str]:
+    """The first of `words` that adds something to `name`, if any does."""
+    return [word for word in words if not set(parts_of(word)) <= set(parts_of(name))][:1]
 
 
 def path_word(path: str) -> str:
@@ -68,14 +127,14 @@ def folder_words(path: str) -> list[str]:
     plain = (
         part for part in reversed(parts) if not (re.search("[$`=]", part) or looks_random(part))
     )
-    return [slug_of(part) for part in plain if not is_vague(slug_of(part))]
+    words = (word for word in map(slug_of, plain) if not is_vague(word))
+    return [word for word in words if word.lower().rstrip(digits) not in COMMON_FOLDERS]
 
 
 def stem_of(name: str) -> str:
-    is_script = SCRIPT.fullmatch(name.replace(" ", "_"))
-    return slug_of(
-        VERSION.sub("", name.rpartition(".")[0] if is_script else EXTENSIONS.sub("", name))
-    )
+    stem = EXTENSIONS.sub("", name)
+    is_script = SCRIPT.fullmatch(stem.replace(" ", "_"))
+    return slug_of(VERSION.sub("", stem.rpartition(".")[0] if is_script else stem))
 
 
 def parts_of(text: str) -> list[str]:

@@ -1,0 +1,85 @@
+"""Finds the words that say what a request is for, though a URL's path may be a secret."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from urllib.parse import parse_qsl
+
+from provisioning.importers.shell.naming.words import (
+    NAMING_KEY,
+    Clues,
+    is_job_word,
+    is_subcommand,
+    is_vague,
+    is_wordy,
+    joined,
+    parts_of,
+    slug_of,
+    stem_of,
+)
+from provisioning.importers.shell.programs import SCRIPT
+from provisioning.importers.shell.vocabulary import suggests_secret
+
+FETCHERS = {"curl", "wget", "lynx"}
+# The scheme may be missing, or hidden in a variable with the host.
+ADDRESS = re.compile(
+    r"(?:\w+://(?:.*@)?|(?=\$\{?\w+\}?/|localhost\b|127\.|www\.|[\w-]+(?:(?:\.[a-z]+)+|:\d+)/))"
+    r"(?P<host>[^/:?#]*)[^/?#]*(?P<path>[^?#]*)\??(?P<query>.*)"
+)
+# Whoever knows the path of such an address may use it, and people choose those paths themselves.
+SECRET_PATH = re.compile(r"hook|ntfy")
+JSON_FIELD = re.compile(r'"(\w+)"\s*:\s*(?:"([^"]*)"|true)')
+
+
+def endpoint_of(arguments: Sequence[str]) -> tuple[str, str]:
+    """The first address, split before the last part of its path."""
+    for address in _addresses(arguments):
+        folder, _, last = address["path"].rstrip("/").rpartition("/")
+        return address["host"] + folder, last
+    return "", ""
+
+
+def address_words(arguments: Sequence[str], clues: Clues) -> Iterator[str]:
+    """What each address is for, then its host."""
+    sent = [word for option, word in pairwise(arguments) if option in ("-H", "--header", "-d")]
+    sent += [word for word in arguments if word.startswith("--header=")]
+    for address in _addresses(arguments):
+        host, path, query = address.groups()
+        fields = parse_qsl(query)
+        yield from _named_values(fields)
+        # A request that carries its secret elsewhere has no need of one in its path.
+        is_signed = any(map(suggests_secret, [*sent, *(key for key, _ in fields)]))
+        for position, part in enumerate(reversed(path.strip("/").split("/"))):
+            stem = stem_of(part)
+            if "$" in part or not is_wordy(stem) or is_vague(stem):
+                continue
+            is_safe = SCRIPT.fullmatch(part) or is_job_word(stem, clues.public)
+            is_endpoint = is_signed or (position == 0 and is_subcommand(stem, clues))
+            if is_safe or (is_endpoint and not SECRET_PATH.search(host + path)):
+                yield stem
+        labels = [label for label in host.split(".") if label not in ("www", "api")]
+        label = labels[-2] if len(labels) > 1 else "".join(labels)
+        site = label if is_wordy(label) and label != "localhost" else ""
+        yield from filter(None, [joined(site, "cron" if "cron" in parts_of(path) else "")])
+
+
+def body_words(arguments: Sequence[str]) -> Iterator[str]:
+    """The switches that a request's body turns on, and the values of keys such as `source`."""
+    for option, body in pairwise(arguments):
+        if option in ("-d", "--json") or option.startswith(("--data", "--post-data")):
+            fields = JSON_FIELD.findall(body)
+            switches = (key for key, value in fields if not value and not suggests_secret(key))
+            yield from map(slug_of, filter(is_wordy, switches))
+            yield from _named_values(fields or parse_qsl(body))
+
+
+def _addresses(arguments: Sequence[str]) -> Iterator[re.Match[str]]:
+    for option, word in pairwise(["", *arguments]):
+        if option not in ("-o", "-O", "-u", "-d") or "://" in word:
+            yield from filter(None, [ADDRESS.fullmatch(word)])
+
+
+def _named_values(fields: Sequence[tuple[str, str]]) -> list[str]:
+    return [
+        slug_of(value) for key, value in fields if NAMING_KEY.fullmatch(key) and is_wordy(value)
+    ]

@@ -1,0 +1,57 @@
+"""Finds the words with which a crontab's comments describe a job."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from provisioning.importers.shell.naming.lexicon import FILLER
+from provisioning.importers.shell.naming.words import is_wordy
+from provisioning.importers.shell.vocabulary import suggests_secret
+
+# A job that is commented out, or the key to the five time fields. What is above it is not about
+# the job below.
+DIVIDER = re.compile(r"^[#\s]*(?:@\w+\s|[\d*][\d*/,-]*\s+[\d*])|\bdom\b|\bmin\w*\W+hour", re.I)
+ABOUT_THE_FILE = re.compile(
+    r"this file|crontab:|(?:empty|blank|new) ?line|\b(?:edit|example|format|see|note|todo)\b", re.I
+)
+ACCOUNT = re.compile(r"\b(?:login|user(?:name)?|account|pin)\b\s*(?:[:=]|is\b)", re.I)
+# "Every", in scripts that do not set words apart, so that the whole clause must be passed over.
+EVERY = re.compile("[每毎매]")
+ASIDE = re.compile(r"\(.*?\)|\d:\d\d|'s?")
+CODE = re.compile(r"[$`@\\\"{]|\w=|://|(?:^|\s)(?:[.~]?/|--?)\w")
+
+
+def describing_words(comments: Sequence[str]) -> list[str]:
+    """The first clause that says something, in the nearest paragraph that has one."""
+    for opening in reversed(list(_paragraph_openings(comments))):
+        prose = ASIDE.sub(" ", opening)
+        if suggests_secret(opening) or ACCOUNT.search(opening):
+            continue
+        if CODE.search(prose) or ABOUT_THE_FILE.search(prose):
+            continue
+        sentence = re.split(r"\.\s", prose)[0]
+        for clause in re.split(r"[:;.,](?:\s|$)|\s[-–—]+\s|[\uff0c\uff1a\u3002]", sentence):
+            if not EVERY.search(clause) and (words := _telling_words(clause)):
+                return words
+    return []
+
+
+def _paragraph_openings(comments: Sequence[str]) -> Iterator[str]:
+    dividers = [index for index, line in enumerate(comments) if DIVIDER.search(line)]
+    is_opening = True
+    for line in comments[max(dividers, default=-1) + 1 :]:
+        has_words = any(character.isalpha() for character in line)
+        if has_words and is_opening:
+            yield line
+        is_opening = not has_words
+
+
+def _telling_words(clause: str) -> list[str]:
+    words = (word.strip("#!-_") for word in clause.split())
+    return [
+        word.lower()
+        for word in words
+        if len(word) > 1
+        and re.sub("[-_]", "", word).isalpha()
+        and (is_wordy(word) or word.istitle() or not word.isascii())
+        and not {word.lower(), word.lower().removesuffix("s")} & FILLER
+    ]

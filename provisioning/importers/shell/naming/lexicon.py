@@ -1,0 +1,71 @@
+"""The English words by which naming tells what says nothing, and what cannot be a secret."""
+
+from provisioning.importers.shell.vocabulary import word_set
+
+# Names of scripts and folders that say nothing of the job.
+VAGUE = word_set(
+    """main __main__ index app application run runner start init cron crons cronjob cronjobs crontab
+    job jobs task tasks script scripts cli cmd console exec execute executer executor entry
+    entrypoint launch server program command commands wrapper bin sbin usr local opt srv var www
+    html htdocs public public_html home root src lib libexec dist build current tmp etc share path
+    to code venv env log logs out output stdout stderr err error errors null dev proc fd lock api
+    data config conf web mnt media users file your my project projects workspace desktop documents
+    user username ubuntu pi ec2"""
+)
+# Folders that many projects have, though a script of that name would say something.
+COMMON_FOLDERS = word_set(
+    """apps httpdocs vhosts sites source sources target shared vendor storage util utils tools
+    common core custom misc modules repo repos git github docker python php sh bash shell volume"""
+)
+# What a subcommand or an endpoint starts with, as in `fetch-odds`. Words that also name accounts,
+# such as `backup` and `deploy`, are left out, because passwords are made from those.
+ACTIONS = word_set(
+    """aggregate analyze archive backfill build calculate cancel check clean cleanup clear collect
+    compact compute convert crawl create deactivate delete detect dispatch download dump enrich
+    expire export extract fetch fill flush generate get import ingest load mark merge migrate notify
+    optimize parse poll populate process prune publish pull purge push rebuild recalculate reconcile
+    refresh regenerate reindex remind remove renew resend retrain retry rotate run scan scrape send
+    submit sweep sync synchronize trigger trim update upload vacuum validate verify warm"""
+)
+# Names that leave a reader asking "of what?".
+NEEDS_CONTEXT = ACTIONS | word_set(
+    """install monitor watch worker restart stop test bot service daemon client hourly daily nightly
+    weekly monthly all backup deploy scraper crawler spider runspider parser logger updater checker
+    collector fetcher importer exporter indexer listener processor cleaner pipeline scheduler
+    schedule startup boot gunicorn uvicorn git add commit docker compose up down go cargo auto do
+    handler launcher"""
+)
+# An argument of an unknown program may be a password, unless it is made of words such as these.
+JOB_WORDS = ACTIONS | word_set(
+    """minutely hourly daily nightly weekly monthly quarterly yearly morning noon afternoon evening
+    night midnight day week month year hour minute today tomorrow yesterday weekday weekend frequent
+    full incremental incr diff delta quick fast slow all new old stale expired pending failed due
+    overdue scheduled recurring inactive unused latest recent missing remote legacy on off up down
+    open close start stop restart reload status enable disable prod production staging dev test
+    frontend backend alert audit backup deploy digest index monitor queue reminder report reset
+    restore rollup save schedule scrub snapshot summary train upgrade watch watchdog health
+    healthcheck heartbeat keepalive maintenance housekeeping ping tick renewal retention account
+    activity analytics article attendance balance billing booking cache calendar campaign cart
+    catalog cert certificate comment contact content currency customer data database db disk email
+    event feed file forecast history image inventory invoice job lead log mail media message metric
+    news newsletter notification order payment payout pipeline post price product quote ranking rate
+    record result sale score search session sitemap sms stat statistic stock subscription task temp
+    thumbnail ticket total transaction trial usage user video weather worker cron default always fix
+    list count sum filter match hello world alive running working"""
+)
+# What a comment says of every job, or of its schedule.
+FILLER = word_set(
+    """a an the do this that these of to for and or in on at by with from is are it its we our as if
+    every each once twice per run runs running execute executes call calls cron crontab cronjob job
+    jobs task tasks script scheduled am pm utc gmt min mins minute minutes hour hours day days time
+    times m h command month week hourly daily nightly weekly monthly morning night noon midnight
+    monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat sun weekdays
+    five ten fifteen thirty will be must file python ansible puppet name"""
+)
+# The same in Spanish, Portuguese, French, German and Russian.
+FILLER |= word_set(
+    """cada todos todas los las el la de del en os as às dia dias día días hora horas minuto minutos
+    ejecutar ejecuta executa executar tous toutes les le du des à chaque jour jours heure heures
+    alle jede jeden der die das um uhr minuten stunde stunden tag täglich каждый каждую каждые день
+    час часа часов минуту минут запуск"""
+)
