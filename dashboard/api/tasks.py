@@ -32,6 +32,7 @@ from truant.catalog.tags import tagged
 from truant.db.text import holding_words
 from truant.judge.facts import TaskKey
 from truant.judge.lanes import LaneKind
+from truant.runs.queries.latest import LATEST_RUN
 from truant.shapes import JsonShape
 
 router = Router(tags=["tasks"])
@@ -55,8 +56,8 @@ class TaskShape(JsonShape):
     """Seconds."""
     timezone: str
     dialect: str
-    last_start: datetime | None
-    last_success: datetime | None
+    last_start: Annotated[datetime | None, "latest_start"]
+    last_success: Annotated[datetime | None, "latest_success"]
     lanes: list[LaneShape]
     """The hosts, partitions and schedules that are judged apart."""
     url: str
@@ -173,7 +174,7 @@ def _rows(tasks: QuerySet[Task], stale: bool, access: Access) -> list[dict[str, 
         *TASKS.secret_keys,
     ]
     columns += ["config_file", "config_file_team", "service__team"]
-    found = list(tasks.values_list(*columns, named=True))
+    found = list(tasks.annotate(**LATEST_RUN).values_list(*columns, named=True))
     lanes = lanes_of([task.id for task in found])
     for task in found:
         health, because = shown_health(task.health, task.unknown_because, stale)

@@ -1,7 +1,6 @@
 """How checks are doing, in Healthchecks' terms: their status, and when it flipped."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -9,16 +8,13 @@ from django.db.models import Case, F, When
 from django.db.models.functions import Greatest
 
 from issues.models import Action, HistoryEntry
+from scanner.upcoming.next_runs import NextRun, next_runs
 from truant.catalog.models import Health, Task
 from truant.catalog.policy import load_policy
 from truant.db.bulk import among
 from truant.judge.endings import Reason
 from truant.judge.policy import TaskPolicy
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.expectation import Expectation
-from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.times import as_datetime
-from truant.runs.host_clocks import decode_clocks
 from truant.runs.models import Summary
 from truant.runs.queries.pings import count_pings, first_success
 
@@ -46,21 +42,25 @@ def activities(tasks: Sequence[Task], now: float) -> list[Activity]:
     policy = load_policy()
     summaries = Summary.objects.filter(among("task", [task.pk for task in tasks])).in_bulk()
     counts = count_pings({task.pk: task.check_created or 0.0 for task in tasks})
+    coming = next_runs([task.pk for task in tasks], now)
     moments = [field.name for field in Summary._meta.fields if field.name.startswith("last_")]
-    never_ran = Summary(has_starts=False, clocks="", postponed_to=None, **dict.fromkeys(moments, 0))
+    never_ran = Summary(**dict.fromkeys(moments, 0))
     return [
         _activity(
             task,
             summaries.get(task.pk, never_ran),
             policy.for_task(task.key, task.own_thresholds),
             counts[task.pk],
+            coming.get(task.pk),
             now,
         )
         for task in tasks
     ]
 
 
-def _activity(task: Task, runs: Summary, policy: TaskPolicy, count: int, now: float) -> Activity:
+def _activity(
+    task: Task, runs: Summary, policy: TaskPolicy, count: int, run: NextRun | None, now: float
+) -> Activity:
     """From the runs as well as the verdict, so that a ping shows before it has been judged."""
     grace = policy.thresholds.missed_after
     success = max(runs.last_success, runs.last_partition_success, task.last_success or 0)
@@ -74,25 +74,15 @@ def _activity(task: Task, runs: Summary, policy: TaskPolicy, count: int, now: fl
     has_problem = task.health == Health.PROBLEM and success <= (task.last_success or 0)
     if ended <= since:
         return Activity("down" if has_problem else "new", grace, count, is_running)
-    due = _next_due(task, runs, policy)
-    if has_problem or runs.last_failure > success or (due and now >= due + grace):
+    due, is_missed = run.due if run else None, run and run.is_overdue and not run.is_tolerated
+    if has_problem or runs.last_failure > success or is_missed:
         status, due = "down", None
     else:
         # Healthchecks has no word for unknown, and "up" would say that all is well.
-        status = "grace" if task.health == Health.UNKNOWN or (due and now >= due) else "up"
+        is_unknown = task.health == Health.UNKNOWN or (run and run.follows_outage)
+        status = "grace" if is_unknown or (run and run.is_due) else "up"
     duration = ended - runs.last_start if since < runs.last_start < ended else None
     return Activity(status, grace, count, is_running, ended, due, duration)
-
-
-def _next_due(task: Task, runs: Summary, policy: TaskPolicy) -> float | None:
-    with suppress(ScheduleError):  # It has no schedule, or one that has gone bad.
-        schedule = parse_schedule(task.schedule, task.timezone, task.dialect, task.every)
-        expectation = Expectation.of(schedule, task.schedule_changed or 0, policy, runs.has_starts)
-        last_run = max(runs.last_start, runs.last_skip, task.last_start or 0)
-        return expectation.first_unfilled(
-            last_run, runs.last_scheduled_for, decode_clocks(runs.clocks), runs.postponed_to
-        )
-    return None
 
 
 def flips_of(task: Task, now: datetime) -> list[Flip]:

@@ -7,14 +7,19 @@ from scanner.upcoming.slots import Series, Slot, SlotState, TaskPlan
 from scanner.upcoming.window import Window
 
 
+def first_due_from(series: Series, moment: float) -> float | None:
+    """The first unfilled due time that is at or after the moment."""
+    earliest = max(series.first, moment)
+    if period := series.schedule.every:
+        return series.first + math.ceil((earliest - series.first) / period) * period
+    return series.schedule.next_after(math.ceil(earliest) - 1)
+
+
 def coming_slots(plan: TaskPlan, series: Series, window: Window, now: float) -> Iterator[Slot]:
     """An earlier due time whose allowance is over is the record's to tell of."""
     schedule, period = series.schedule, series.schedule.every
-    earliest = max(series.first, now - series.allowance, window.start - (plan.usual_duration or 0))
-    if period:
-        due: float | None = series.first + math.ceil((earliest - series.first) / period) * period
-    else:
-        due = schedule.next_after(math.ceil(earliest) - 1)
+    earliest = max(now - series.allowance, window.start - (plan.usual_duration or 0))
+    due = first_due_from(series, earliest)
     while due is not None and due < window.end:
         state = SlotState.EXPECTED if due >= now else SlotState.DUE
         slot = Slot(plan, state, due, plan.usual_end(due), series.host, estimated=bool(period))

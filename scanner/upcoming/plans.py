@@ -10,20 +10,22 @@ from django.db.models import QuerySet
 from scanner.models import SourceState
 from scanner.upcoming.hosts import expected_hosts, lanes_expected_of
 from scanner.upcoming.slots import Series, TaskPlan
-from truant.catalog.models import Health, Task
+from truant.catalog.models import WITHOUT_METRICS, Health, Task
 from truant.catalog.policy import load_policy
 from truant.db.bulk import among
 from truant.judge.facts import UNSEEN, Running, TaskKey, Unseen
 from truant.judge.lanes import LaneKind
+from truant.judge.outages import Outages
 from truant.judge.past_runs import USUAL_OF, usual_of
 from truant.judge.record.from_facts import DueTimeMemory
 from truant.judge.run_facts import Success
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.schedules.schedule import Schedule, parse_schedule
-from truant.runs.host_clocks import decode_clocks
+from truant.runs.evidence.owed import ExpectedTask, Owed, read_declared
 from truant.runs.models import Lane
 from truant.runs.queries.timeline import TimedSuccess, latest_successes
+from truant.runs.uptime import read_record
 
 _REPORTS = "reports"
 
@@ -39,7 +41,6 @@ class _Row(NamedTuple):
     timezone: str
     dialect: str
     every: float | None
-    schedule_changed: float | None
     scheduler: bool
     sources: str
     unlisted_since: float | None
@@ -49,13 +50,7 @@ class _Row(NamedTuple):
     interval: float | None
     own_thresholds: Any
     summary__horizon: float | None
-    summary__last_start: float | None
     summary__last_skip: float | None
-    summary__last_ad_hoc_success: float | None
-    summary__last_scheduled_for: float | None
-    summary__postponed_to: float | None
-    summary__clocks: str | None
-    summary__has_starts: bool | None
     summary__has_ad_hoc: bool | None
     summary__has_hosts: bool | None
     summary__one_host: str | None
@@ -72,15 +67,22 @@ _decode_polled = msgspec.json.Decoder(_Polled).decode
 _decode_due_times = msgspec.json.Decoder(DueTimeMemory).decode
 
 
-def read_plans(task_ids: Collection[int]) -> dict[int, TaskPlan]:
-    """By task id, in the order of their names, and in a fixed number of queries."""
+def read_plans(
+    task_ids: Collection[int], now: float, with_durations: bool = True
+) -> dict[int, TaskPlan]:
+    """By task id, in the order of their names, and in a fixed number of queries.
+
+    Without durations no run is read, and a plan is good only for its due times.
+    """
     if not task_ids:
         return {}
     tasks, policy = Task.objects.filter(among("pk", task_ids)), load_policy()
     rows = sorted(map(_Row._make, tasks.values_list(*_Row._fields)), key=lambda row: row[1:4])
     retired = set(tasks.exclude(retired_at=None).values_list("pk", flat=True))
     lanes = lanes_expected_of(tasks)
-    successes = latest_successes(task_ids, USUAL_OF)
+    successes = latest_successes(task_ids, USUAL_OF) if with_durations else {}
+    outages = read_record(now).outages
+    declared = {found[0].id: found for found in read_declared(task_ids, now)}
     states = SourceState.objects.filter(among("task", task_ids)).order_by("source")
     polled = {
         pk: texts for pk, *texts in states.values_list("task", "memory", "facts", "due_times")
@@ -107,8 +109,9 @@ def read_plans(task_ids: Collection[int]) -> dict[int, TaskPlan]:
             _note_polled_runs(plan, row, memory, facts)
         if plan.policy.enabled and not (row.pk in retired or row.unlisted_since):
             with suppress(ScheduleError):  # The task's own page says what is wrong with it.
-                if row.schedule or row.every:
-                    plan.series += _declared_series(plan, row, lanes.get(row.pk, ()))
+                if (row.schedule or row.every) and row.pk in declared:
+                    task = ExpectedTask(*declared[row.pk], plan.policy, outages.steps)
+                    plan.series += _declared_series(plan, row, task, outages, lanes.get(row.pk, ()))
                 elif row.pk in polled:
                     plan.series += _polled_series(plan, row, due_times)
     return plans
@@ -142,34 +145,39 @@ def _note_polled_runs(plan: TaskPlan, row: _Row, memory: str, facts: str) -> Non
         plan.running_since = sorted(run.since for run in running)
 
 
-def _declared_series(plan: TaskPlan, row: _Row, lanes: Sequence[Lane]) -> Iterator[Series]:
+def _declared_series(
+    plan: TaskPlan, row: _Row, task: ExpectedTask, outages: Outages, lanes: Sequence[Lane]
+) -> Iterator[Series]:
     """One for each standing schedule on each host that runs it. Partitions share theirs."""
-    reported = (row.summary__last_start, row.summary__last_skip, row.summary__last_ad_hoc_success)
-    last_run = max(filter(None, reported), default=row.last_start or 0)  # Or else by its metrics.
+    declared = parse_schedule(row.schedule, row.timezone, row.dialect, row.every)
+    has_reported = task.summary.last_heard
+    owed = task.owed(declared, outages, None if has_reported else (row.last_start or 0, 0))
+    # A task that only metrics show is judged by the due times that they publish.
+    if owed and (has_reported or row.sources in WITHOUT_METRICS):
+        plan.owed = owed.due
     standing = {lane.name: lane for lane in lanes if lane.kind == LaneKind.SCHEDULE}
     on_hosts = {lane.name: lane for lane in lanes if lane.kind == LaneKind.HOST}
     for host in plan.hosts or [""]:
         on_host = on_hosts.get(host)
         for lane in _schedules_on(on_host, standing) or [None]:
+            own = [(one.last_run, one.last_scheduled_for) for one in (lane, on_host) if one]
+            if not own:
+                yield from [_series_of(owed, host)] if owed else ()
+                continue
+            expectation = task.expectation(declared, task.declared)
             if lane:
                 expression, every, zone, dialect = lane.declaration
-                schedule, declared = parse_schedule(expression, zone, dialect, every), 0.0
-            else:
-                schedule, declared = parse_schedule(*row[4:8]), row.schedule_changed or 0
-            own = [(one.last_run, one.last_scheduled_for) for one in (lane, on_host) if one]
-            has_starts = bool(row.summary__has_starts)
-            expectation = Expectation.of(schedule, declared, plan.policy, has_starts)
-            if own:
-                first = expectation.first_unfilled(*min(own))
-            else:
-                first = expectation.first_unfilled(
-                    last_run,
-                    row.summary__last_scheduled_for or 0,
-                    decode_clocks(row.summary__clocks),
-                    row.summary__postponed_to,
-                )
-            if first is not None:
-                yield Series(schedule, first, expectation.allowance(first), host)
+                expectation = task.expectation(parse_schedule(expression, zone, dialect, every), 0)
+            if (first := expectation.first_unfilled(*min(own))) is not None:
+                yield Series(expectation.schedule, first, expectation.allowance(first), host)
+
+
+def _series_of(owed: Owed, host: str) -> Series:
+    """A run stays due for as long as the judge waits for a slow clock to start it."""
+    expectation, first, due = owed
+    waits_until = 0 if due.excused_by else due.changes_at or 0
+    allowance = max(expectation.allowance(first), waits_until - first)
+    return Series(expectation.schedule, first, allowance, host)
 
 
 def _schedules_on(host: Lane | None, standing: Mapping[str, Lane]) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from scanner.upcoming.window import Window
 from truant.judge.facts import TaskKey
 from truant.judge.policy import TaskPolicy
+from truant.judge.schedules.expectation import Due
 from truant.judge.schedules.schedule import Schedule
 from truant.shapes import JsonShape
 
@@ -47,6 +48,8 @@ class TaskPlan:
     hosts: list[str]
     """Where its next runs are expected. Empty if that is not known."""
     series: list[Series] = field(default_factory=list)
+    owed: Due | None = None
+    """What the judge expects next of a task that reports, taking all its lanes together."""
     usual_duration: float | None = None
     usual_gap: float | None = None
     """Between the starts of its latest successes."""

@@ -73,12 +73,12 @@ class Timeline:
 
     def slots_by_task(self, task_ids: Collection[int]) -> dict[int, Iterator[Slot]]:
         """Each task's slots in order of time, without their overlaps."""
-        streams = self._streams(read_plans(task_ids))
+        streams = self._streams(read_plans(task_ids, self.now))
         return {pk: self._on_host(_in_order(own)) for pk, own in streams.items()}
 
     def listing(self, offset: int, limit: int) -> "Listing":
         """Some of all the tasks' slots, in order of time and then of name."""
-        plans = read_plans(self.task_ids())
+        plans = read_plans(self.task_ids(), self.now)
         streams = self._streams(plans).values()
         every = self._on_host(_in_order(stream for own in streams for stream in own))
         most = max(offset + limit, _COUNTED) + 1
@@ -97,7 +97,7 @@ class Timeline:
             return math.inf
         hosts, shown_ids = {slot.host for slot in ahead}, {slot.task.id for slot in ahead}
         neighbours = sorted(tasks_on(hosts, self._visible().exclude(among("pk", known))))
-        plans = read_plans(neighbours[:_MOST_NEIGHBOURS])
+        plans = read_plans(neighbours[:_MOST_NEIGHBOURS], self.now)
         plans |= {
             pk: plan for pk, plan in known.items() if pk in shown_ids or hosts & {*plan.hosts}
         }

@@ -10,8 +10,8 @@ from truant.accounts.access import Access
 ROOT = Path(__file__).parents[2]
 GATES = {"visible", "rows", "find", "managed", "find_managed"}
 EXCUSED = {
-    ("chain.py", "__init__"): "The issues of tasks that the walk read through the gate",
     ("evidence.py", "_is_listed"): "The lists of the service of an issue that `find` gave",
+    ("figures.py", "past_figures"): "Of tasks that its callers read through the gate",
     ("folded.py", "without_folded"): "Whether anything is folded only spares a query",
     ("health.py", "monitor"): "It says the same to everyone, and names nothing",
     ("health.py", "schedule"): "Anyone who has not signed in gets only the status",

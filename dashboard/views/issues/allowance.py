@@ -106,7 +106,7 @@ def _suggestion(
     issue: Issue, task: Task, name: str, policy: TaskPolicy, access: Access
 ) -> dict[str, Any]:
     now, limits = timezone.now().timestamp(), policy.thresholds
-    facts = task_status(task, now, scan_is_overdue=False)
+    facts = task_status(task, scan_is_overdue=False)
     runs, store_error = reported_runs(task, now, RUNS_READ), ""
     if not runs and facts.from_gauges:
         try:

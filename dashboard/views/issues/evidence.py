@@ -29,7 +29,7 @@ def issue_evidence(
         cause = None
     stale, task, at = scan_overdue(now) is not None, None, now.timestamp()
     if issue.task:
-        facts = task_status(issue.task, at, stale)
+        facts = task_status(issue.task, stale)
         runs = reported_runs(issue.task, at, RUNS_READ) if facts.from_reports else []
         task = replace(
             task_evidence(facts, runs),

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import wraps
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.utils import timezone
@@ -24,6 +25,7 @@ from truant.accounts.access import Access
 from truant.catalog.models import Health, StatusLink, Task
 from truant.catalog.status_links import link_with_secret, services_shown_by, works
 from truant.judge.times import iso
+from truant.runs.queries.latest import LATEST_RUN
 
 MOST_LISTED = 100
 _HEADERS = {
@@ -68,6 +70,7 @@ class SharedStatus:
 class ListedTask(NamedTuple):
     name: str
     environment: str
+    has_first_run: bool
     last_success: float | None
     health: str
 
@@ -106,6 +109,8 @@ def _read(secret: str, now: datetime) -> SharedStatus | None:
 def status_page(status: SharedStatus) -> HttpResponse:
     link, counts = status.link, status.counts
     context = {"status": status, "counts": counts, "words": WORDS[status.health]}
+    if link and status.health == Health.WAITING:
+        context["has_first_run"] = _tasks(link, status).filter(has_first_run=True).exists()
     if link and link.service:
         tasks = _worst_tasks(link, status)
         context |= {"tasks": tasks, "unlisted": sum(counts.values()) - len(tasks)}
@@ -117,15 +122,21 @@ def status_page(status: SharedStatus) -> HttpResponse:
     return response
 
 
-def _worst_tasks(link: StatusLink, status: SharedStatus) -> list[ListedTask]:
+def _tasks(link: StatusLink, status: SharedStatus) -> QuerySet[Any]:
     of_services = {"service__in": [service.id for service in status.services]}
     tasks = Access.of_team(link.team).visible(Task.objects.filter(**of_services))
-    columns = tasks.values_list("name", "service__environment", "last_success")
+    return tasks.annotate(**LATEST_RUN)
+
+
+def _worst_tasks(link: StatusLink, status: SharedStatus) -> list[ListedTask]:
+    columns = _tasks(link, status).values_list(
+        "name", "service__environment", "has_first_run", "latest_success"
+    )
     found: list[ListedTask] = []
     for health in JUDGED:
         shown = shown_health(health, "", status.is_stale)[0]
         rows = columns.filter(health=health).order_by("name", "id")[: MOST_LISTED - len(found)]
-        found += [ListedTask(*row, shown) for row in rows]
+        found += [ListedTask._make((*row, shown)) for row in rows]
     return found
 
 

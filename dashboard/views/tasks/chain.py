@@ -4,16 +4,15 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 
+from dashboard.views.tasks.figures import past_figures
 from issues.blindness import scan_overdue, shown_health
-from issues.models import Issue
 from truant.accounts.access import Access
 from truant.accounts.dependencies import visible_references
 from truant.catalog.dependencies.hints import doubtful_references
 from truant.catalog.dependencies.links import Link, links_of, possible_dependants, upstream_ids
-from truant.catalog.models import Health, Task
+from truant.catalog.models import Task
 from truant.catalog.references import reference_to
 from truant.db.bulk import among
-from truant.judge.kinds import Kind
 
 _STEPS_EACH_WAY = 4
 _MOST_IN_A_STEP = 12
@@ -29,6 +28,7 @@ class Node:
     """None for one that the viewer may not see, or that does not exist."""
     after: str = ""
     """The tasks in the drawing that it runs after."""
+    last_success: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,21 +112,20 @@ class _Walk:
 class _Nodes:
     def __init__(self, task: Task, walk: _Walk, now: datetime) -> None:
         self._key, self._walk, self._is_stale = task.key, walk, scan_overdue(now) is not None
-        self._problems: dict[int, list[str]] = {}
-        issues = Issue.objects.filter(among("task", walk.tasks), holds=True).order_by("rank", "id")
-        for pk, kind in issues.values_list("task", "kind"):
-            self._problems.setdefault(pk, []).append(Kind(kind).label)
+        self._figures = past_figures(walk.tasks, self._is_stale)
 
     def step(self, label: str, ids: list[int], others: list[Node]) -> Step:
         if len(ids) > _MOST_IN_A_STEP:
-            ids = sorted(ids, key=lambda pk: pk not in self._problems)
+            ids = sorted(ids, key=lambda pk: not self._figures[pk].has_problem)
         nodes = [self._node(self._walk.tasks[pk]) for pk in ids[:_MOST_IN_A_STEP]]
         return Step(label, nodes + others, len(ids) - len(nodes))
 
     def _node(self, task: Task) -> Node:
         health, _ = shown_health(task.health, task.unknown_because, self._is_stale)
-        problems = self._problems.get(task.pk, []) if health == Health.PROBLEM else []
+        figures = self._figures[task.pk]
         drawn = filter(None, map(self._walk.tasks.get, self._walk.upstream_ids(task.pk)))
         after = ", ".join(reference_to(one.key, self._key) for one in drawn)
-        state = ", ".join(problems).capitalize() or str(Health(health).label)
-        return Node(reference_to(task.key, self._key), health, state, task, after)
+        state = figures.health_words
+        return Node(
+            reference_to(task.key, self._key), health, state, task, after, figures.latest_success
+        )

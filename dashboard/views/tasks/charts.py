@@ -9,6 +9,7 @@ from dashboard.views.tasks.timeline import Timeline
 from truant.judge.past_runs import PastRun
 from truant.judge.times import as_datetime
 
+_NARROWEST_BAR = 0.4
 _STEPS = [60 * minutes for minutes in (1, 5, 15, 30, 60, 180, 360, 720, 1440, 2880, 10_080, 43_200)]
 
 
@@ -36,8 +37,11 @@ def timeline_shapes(timeline: Timeline) -> str:
     bars = []
     for run in reversed(timeline.runs):
         lasted = timeline.end - run.start if run.state == "running" else run.duration or 0
-        width = max(0.25, min(lasted, timeline.end - max(run.start, timeline.start)) / span * 100)
-        bars.append(_bar(run, x(run.start), width, 70, BAR_HEIGHTS.get(run.state, 10)))
+        shown = min(lasted, timeline.end - max(run.start, timeline.start))
+        width = max(_NARROWEST_BAR, shown / span * 100)
+        # A run that has just begun must not be pushed over the edge by its least width.
+        left = x(min(run.start, timeline.end - width * span / 100))
+        bars.append(_bar(run, left, width, 70, BAR_HEIGHTS.get(run.state, 10)))
     return format_html("{}{}{}", axis, dues, format_html_join("", "{}", zip(bars)))
 
 

@@ -10,6 +10,7 @@ from dashboard.templatetags.formats import exact, metric
 from truant.catalog.models import Task
 from truant.judge.lanes import place_among, place_in_words
 from truant.judge.metrics import names
+from truant.judge.metrics.assertions import Assertion, parse_assertion
 from truant.judge.metrics.ranges import UsualRange, is_learned
 from truant.judge.past_runs import PastRun
 from truant.judge.policy import TaskPolicy
@@ -36,6 +37,8 @@ class Chart:
     """What a bar stands for."""
     failures: int
     unusual: int
+    broken: int
+    """How many bars break an assertion."""
     usual: str
     """The range of the latest bar, in words. Blank if none has been learned."""
     shapes: str
@@ -48,10 +51,13 @@ class _Bar(NamedTuple):
     lane: str = ""
     usual: UsualRange | None = None
     is_judged: bool = False
+    broke: Sequence[str] = ()
+    """The assertions that its value does not keep."""
 
     @property
     def is_unusual(self) -> bool:
-        return self.is_judged and self.usual is not None and self.usual.is_unusual(self.value)
+        is_judged = self.is_judged and not self.broke
+        return is_judged and self.usual is not None and self.usual.is_unusual(self.value)
 
 
 def charts_of(task: Task, policy: TaskPolicy, runs: Sequence[PastRun], now: float) -> list[Chart]:
@@ -74,6 +80,7 @@ def charts_of(task: Task, policy: TaskPolicy, runs: Sequence[PastRun], now: floa
     ranges = UsualRanges(
         list(wanted)[:_MOST_RANGES] if policy.thresholds.learn_ranges else [], lanes
     )
+    assertions = [parse_assertion(text) for text in policy.thresholds.expect or ()]
     charts = []
     for name in sorted(
         shown, key=lambda one: (one in names.BUILT_IN and names.BUILT_IN.index(one) + 1, one)
@@ -82,10 +89,11 @@ def charts_of(task: Task, policy: TaskPolicy, runs: Sequence[PastRun], now: floa
             _Bar(
                 *(value, run.state, f"{run.state.capitalize()} · {exact(run.start)}"),
                 *(one.series.lane, ranges.get(one), run.state == "succeeded" and run.scheduled),
+                broke=_broken(assertions, name, value) if run.state == "succeeded" else (),
             )
             for run, value, one in reversed(shown[name])
         ]
-        if name not in _ONLY_IF_ANY or any(bar.value for bar in drawn):
+        if name not in _ONLY_IF_ANY or any(bar.value or bar.broke for bar in drawn):
             charts.append(_chart(name, drawn, "run"))
     return charts
 
@@ -106,6 +114,10 @@ def polled_charts(task: Task, policy: TaskPolicy, now: float) -> list[Chart]:
 
 def _metrics(run: PastRun) -> Mapping[str, float]:
     return {**({} if run.duration is None else {names.DURATION: run.duration}), **run.metrics}
+
+
+def _broken(assertions: Sequence[Assertion], name: str, value: float) -> list[str]:
+    return [one.text for one in assertions if one.metric == name and not one.is_kept_by(value)]
 
 
 def _chart(name: str, bars: Sequence[_Bar], counted: str) -> Chart:
@@ -129,9 +141,11 @@ def _chart(name: str, bars: Sequence[_Bar], counted: str) -> Chart:
             bands.append(
                 shape("usual", x, width, (bar.usual.low, bar.usual.high), _usual(name, bar))
             )
-        style = "unusual" if bar.is_unusual else bar.state
+        style = "unexpected" if bar.broke else "unusual" if bar.is_unusual else bar.state
         title = f"{metric(bar.value, name)} {bar.lane}".rstrip() + ", unusual" * bar.is_unusual
-        if bar.is_unusual:  # A value that has collapsed leaves too little of a bar to notice.
+        title += f", breaks {' and '.join(bar.broke)}" * bool(bar.broke)
+        # A value that has collapsed leaves too little of a bar to notice.
+        if bar.is_unusual or bar.broke:
             columns.append(shape("spotlight", number * slot, slot, (bottom, bottom + span), title))
         x = (number + 0.15) * slot
         columns.append(shape(style, x, slot * 0.7, (0, bar.value), f"{title} · {bar.when}"))
@@ -143,6 +157,7 @@ def _chart(name: str, bars: Sequence[_Bar], counted: str) -> Chart:
         counted=counted,
         failures=sum(bar.state == "failed" for bar in bars),
         unusual=sum(bar.is_unusual for bar in bars),
+        broken=sum(bool(bar.broke) for bar in bars),
         usual=_usual(name, bars[-1]),
         shapes=format_html_join("", "{}", zip([*bands, *columns])),
     )

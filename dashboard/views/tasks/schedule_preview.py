@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from dashboard.forms.catalog import TaskForm
 from dashboard.views.tasks.task_facts import task_status
+from scanner.upcoming.next_runs import next_due_if_saved
 from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.judge.schedules.zones import parse_zone
 from truant.judge.times import LATEST, as_datetime
@@ -35,10 +36,10 @@ def preview_schedule(form: TaskForm, now: float) -> SchedulePreview:
     """Only the schedule's fields need be valid. Validating puts them on the form's task."""
     if errors := [str(error) for name in SCHEDULE_FIELDS for error in form.errors.get(name, ())]:
         return SchedulePreview(errors=tuple(errors))
-    status = task_status(form.instance, now, scan_is_overdue=False)
+    status = task_status(form.instance, scan_is_overdue=False)
     if (schedule := status.schedule) is None:
         return SchedulePreview(errors=(status.schedule_error,) if status.schedule_error else ())
-    first = status.next_due
+    first = next_due_if_saved(form.instance, schedule, now)
     times = [first, *schedule.between(first, LATEST, RUNS_SHOWN - 1)] if first else []
     # A period is the same in every zone.
     is_period = schedule.every is not None

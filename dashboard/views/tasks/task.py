@@ -1,5 +1,6 @@
 """A task's page, its history from gauges, and retiring it or its service."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
@@ -15,6 +16,7 @@ from dashboard.views.runs.reliability import recent_record
 from dashboard.views.tasks.chain import chain_of
 from dashboard.views.tasks.charts import timeline_shapes
 from dashboard.views.tasks.connect import job_setup
+from dashboard.views.tasks.figures import task_figures
 from dashboard.views.tasks.metric_charts import charts_of, polled_charts
 from dashboard.views.tasks.task_facts import TaskStatus, task_evidence, task_status
 from dashboard.views.tasks.timeline import (
@@ -59,6 +61,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "task": task,
         "facts": facts,
+        "figures": task_figures([pk], now.timestamp(), scan_overdue(now) is not None)[pk],
         "may_respond": access_of(request).may(Role.RESPONDER, task.service),
         "may_edit": may_configure(request, CHANGE_TASK, task.service),
         "setup": job_setup(request, task),
@@ -76,7 +79,10 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
     if facts.from_reports:
         context["wrong_clocks"] = wrong_clocks_in_words(clocks_of(task.pk))
         start = now.timestamp() - PERIODS[context["period"]]
-        context |= _drawn(facts, policy, reported_timeline(facts, policy, start, now.timestamp()))
+        timeline = reported_timeline(facts, policy, start, now.timestamp())
+        if not request.GET.get("period"):
+            context["period"], timeline = _closer(context["period"], timeline, task)
+        context |= _drawn(facts, policy, timeline)
     elif "kubernetes" in task.sources:
         context["charts"] = polled_charts(task, policy, now.timestamp())
     return render(request, "pages/task.html", context)
@@ -136,7 +142,7 @@ def _find(request: HttpRequest, pk: int) -> tuple[TaskStatus, TaskPolicy]:
         Task.objects.select_related("service__team").annotate(any_dependency=ANY_DEPENDENCY),
         pk,
     )
-    facts = task_status(task, now.timestamp(), scan_overdue(now) is not None)
+    facts = task_status(task, scan_overdue(now) is not None)
     return facts, load_policy().for_task(task.key, task.own_thresholds)
 
 
@@ -159,6 +165,16 @@ def _period(request: HttpRequest, facts: TaskStatus) -> dict[str, Any]:
         return {"periods": PERIODS, "period": asked}
     error = f'"{asked[:20]}" is not one of these periods.'
     return {"periods": PERIODS, "period": fitting, "period_error": error}
+
+
+def _closer(period: str, timeline: Timeline, task: Task) -> tuple[str, Timeline]:
+    """A new task's few runs would be specks at the edge of a period that it has not lived."""
+    starts = (run.start for run in timeline.runs)
+    oldest = min(task.created_at.timestamp(), *timeline.dues[:1], *starts, timeline.end)
+    for name, length in PERIODS.items():
+        if timeline.start < timeline.end - length <= oldest and name != period:
+            return name, replace(timeline, start=timeline.end - length)
+    return period, timeline
 
 
 def _drawn(facts: TaskStatus, policy: TaskPolicy, timeline: Timeline) -> dict[str, Any]:

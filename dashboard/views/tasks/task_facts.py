@@ -1,4 +1,4 @@
-"""What the pages say of one task: its health, its schedule and its next run."""
+"""What the pages say of one task: its health and its schedule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,6 @@ class TaskStatus:
     unknown_because: str
     schedule: Schedule | None
     schedule_error: str
-    next_due: float | None
 
     @property
     def from_gauges(self) -> bool:
@@ -49,7 +48,7 @@ class TaskStatus:
         return "Set by its scheduler"
 
 
-def task_status(task: Task, now: float, scan_is_overdue: bool) -> TaskStatus:
+def task_status(task: Task, scan_is_overdue: bool) -> TaskStatus:
     schedule, error = None, ""
     if task.schedule or task.every:
         try:
@@ -57,9 +56,7 @@ def task_status(task: Task, now: float, scan_is_overdue: bool) -> TaskStatus:
         except ScheduleError as fault:
             error = str(fault)
     health, because = shown_health(task.health, task.unknown_because, scan_is_overdue)
-    return TaskStatus(
-        task, Health(health), because, schedule, error, _next_due(task, schedule, now)
-    )
+    return TaskStatus(task, Health(health), because, schedule, error)
 
 
 def task_evidence(facts: TaskStatus, runs: Sequence[PastRun]) -> TaskContext:
@@ -75,18 +72,3 @@ def task_evidence(facts: TaskStatus, runs: Sequence[PastRun]) -> TaskContext:
         unlisted_since=task.unlisted_since,
         runs=runs,
     )
-
-
-def _next_due(task: Task, schedule: Schedule | None, now: float) -> float | None:
-    if task.retired_at or task.unlisted_since:
-        return None
-    if schedule is None:
-        due = task.last_due + task.interval if task.last_due and task.interval else 0
-        return due if due > now else None
-    # Nothing is due before `schedule_changed`, which an import may set in the future.
-    declared = task.schedule_changed or 0
-    if schedule.every is None:
-        return schedule.next_after(max(now, declared))
-    counts = task.last_start and task.last_start + schedule.every > declared
-    last = task.last_start if counts else declared
-    return schedule.next_after(last) if last else None

@@ -13,6 +13,7 @@ from dashboard.server.gate import gated
 from dashboard.views.filters import ALL, TaskFilter
 from dashboard.views.guards import ADD_TASK, may_configure_somewhere
 from dashboard.views.paging import paginate
+from dashboard.views.tasks.figures import task_figures
 from dashboard.views.tasks.task_facts import task_status
 from issues.blindness import scan_overdue, stored_as
 from scanner.sources.gauges.outcomes import KEPT, noted_outcomes
@@ -56,13 +57,14 @@ def task_list(request: HttpRequest) -> HttpResponse:
     page = paginate(request, _ByHealth(filters.qs, healths[filters.tab], counts), PAGE_SIZE)
     prefetch_related_objects(page.rows, "service__team")
     strips = _recent_outcomes(page.rows, now.timestamp())
+    figures = task_figures([task.pk for task in page], now.timestamp(), overdue)
     context = {
         "filters": filters,
         "may_add_tasks": may_configure_somewhere(request, ADD_TASK),
         "tabs": [(tab, label, totals[tab]) for tab, label in [(ALL, "All"), *Health.choices]],
         "page": page,
         "total": totals[filters.tab],
-        "rows": [(task_status(task, now.timestamp(), overdue), strips[task.pk]) for task in page],
+        "rows": [(task_status(task, overdue), figures[task.pk], strips[task.pk]) for task in page],
     }
     return render(request, "pages/tasks.html", context)
 

@@ -27,7 +27,6 @@ from truant.judge.rules import judge_task
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.verdicts import State as VerdictState
 from truant.runs.evidence.starts import StoredAttempt, runs_before
-from truant.runs.host_clocks import decode_clocks
 from truant.runs.models import State, Summary
 from truant.runs.state import is_lost
 from truant.runs.uptime import read_record
@@ -88,14 +87,12 @@ class Upstreams:
             if (schedule := task.schedule()) and not summary.scheduler:
                 filling = [one for one in stored if not one.ad_hoc or one.outcome == "succeeded"]
                 last_run = max((one.began for one in filling), default=0)
-                expectation = task.expectation(schedule, task.declared)
-                first = expectation.first_unfilled(
+                after = (
                     summary.last_run if summary.last_run <= moment else last_run,
                     max((one.scheduled_for or 0 for one in filling), default=0),
-                    decode_clocks(summary.clocks),
-                    summary.postponed_to,
                 )
-                owed = None if first is None else expectation.due(first, outages)
+                found = task.owed(schedule, self._outages, after)
+                owed = found.due if found else None
         except ScheduleError:
             schedule = None
         has_run_since = summary.last_run > moment

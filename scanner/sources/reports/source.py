@@ -210,14 +210,9 @@ class _Evidence:
         # A silent heartbeat is a stopped scheduler, and is not also missed.
         if (schedule := task.schedule()) is None or summary.scheduler:
             return _NOT_DUE
-        expectation = task.expectation(schedule, task.declared)
-        clocks = decode_clocks(summary.clocks)
-        first = expectation.first_unfilled(
-            summary.last_run, summary.last_scheduled_for, clocks, summary.postponed_to
-        )
-        if first is None:
+        if (owed := task.owed(schedule, self.outages)) is None:
             raise ScheduleError("It never comes due again.")
-        due = expectation.due(first, task.outages(self.outages))
+        expectation, _, due = owed
         self.deadlines.note(summary.id, due.changes_at)
         self.notice.blame(task.key, due.excused_by)
         self.notice.consider(summary.id, task.key, expectation)

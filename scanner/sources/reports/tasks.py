@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.db.models import Q
@@ -10,12 +11,9 @@ from scanner.sources.catalog import CatalogSnapshot, KnownTask
 from truant.judge.clock_steps import ClockSteps
 from truant.judge.facts import Place, TaskKey
 from truant.judge.kinds import Kind
-from truant.judge.outages import Outages
-from truant.judge.schedules.expectation import Expectation
-from truant.judge.schedules.schedule import Schedule, parse_schedule
 from truant.judge.thresholds import Thresholds
 from truant.judge.verdicts import Details
-from truant.runs.evidence.summaries import TaskSummary, creation_times, read_summaries
+from truant.runs.evidence.owed import ExpectedTask, read_declared
 
 SOURCE = "reports"
 JUDGED_IN_LANES = (
@@ -26,26 +24,11 @@ AWAIT_AN_END = (Kind.OVERRUNNING, Kind.STALLED, Kind.UNVERIFIED)
 """The kinds of issue that are about a run which has not ended."""
 
 
-class ReportingTask(NamedTuple):
+@dataclass(slots=True)
+class ReportingTask(ExpectedTask):
     key: TaskKey
     known: KnownTask
     limits: Thresholds
-    summary: TaskSummary
-    declared: float
-    """When its schedule was last set. No due time before this can be missed."""
-    clock_steps: ClockSteps
-
-    def expectation(self, schedule: Schedule, since: float) -> Expectation:
-        """No due time before `since` can be missed."""
-        policy, has_starts = self.known.policy, self.summary.has_starts
-        return Expectation.of(schedule, since, policy, has_starts, self.clock_steps)
-
-    def schedule(self) -> Schedule | None:
-        """Raises ScheduleError if the stored one cannot be read."""
-        stored = self.summary
-        if not stored.schedule and stored.every is None:
-            return None
-        return parse_schedule(stored.schedule, stored.timezone, stored.dialect, stored.every)
 
     def unlisted_since(self) -> float | None:
         """When it left its scheduler's list, unless a run is still expected of it.
@@ -58,10 +41,6 @@ class ReportingTask(NamedTuple):
         # It is a one-off, or it has been given a schedule in another way.
         is_owed = self.expectation(schedule, self.declared).first_unfilled(last_run) is not None
         return None if is_owed else max(left, last_run)
-
-    def outages(self, recorded: Outages) -> Outages:
-        """A task that has never reported may have tried to before Truant's server first ran."""
-        return recorded if self.summary.last_heard else recorded.since(self.declared)
 
     def counted_from(self, since: float) -> float:
         """`since` or, if that is later, the first moment that counts after its retirement."""
@@ -117,14 +96,13 @@ class Deadlines(dict[int, float]):
 
 
 def read_tasks(catalog: CatalogSnapshot, steps: ClockSteps) -> dict[int, ReportingTask]:
-    created, tasks = creation_times(catalog.task_ids), {}
-    for summary in read_summaries(catalog.task_ids):
+    tasks = {}
+    for summary, declared in read_declared(catalog.task_ids, catalog.now):
         # A task that was created since the catalog was read is judged next time.
         if key := catalog.task_keys.get(summary.id):
             known = catalog.tasks[key]
-            declared = summary.schedule_changed or created.get(summary.id, catalog.now)
             tasks[summary.id] = ReportingTask(
-                key, known, known.policy.thresholds, summary, declared, steps
+                summary, declared, known.policy, steps, key, known, known.policy.thresholds
             )
     return tasks
 

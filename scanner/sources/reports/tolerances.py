@@ -10,6 +10,7 @@ from truant.judge.facts import UNSEEN, OwedRun, TaskFacts
 from truant.judge.outages import Outages
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.expectation import Expectation
+from truant.judge.thresholds import Thresholds
 from truant.judge.tolerance import RecentRun, Tolerance
 from truant.runs.evidence.starts import StoredAttempt, latest_starts
 from truant.runs.models import State
@@ -31,7 +32,7 @@ class Tolerances:
         suspects = {
             pk: task
             for pk, task in tasks.items()
-            if _is_tolerant(task)
+            if is_tolerant(task.limits)
             if pk in failing or self._has_hung(unfinished.get(pk)) or self._may_be_late(task)
         }
         highest = max((task.limits.failure_threshold for task in suspects.values()), default=0)
@@ -39,7 +40,7 @@ class Tolerances:
         self._attempts = latest_starts(since, highest + _SPARE_RUNS) if since else {}
 
     def apply(self, task: ReportingTask, facts: TaskFacts) -> TaskFacts:
-        if not _is_tolerant(task):
+        if not is_tolerant(task.limits):
             return facts
         tolerance = Tolerance(task.limits, _expectation(task), task.outages(self._outages))
         runs = _runs(task, self._attempts.get(task.summary.id, []))
@@ -68,8 +69,9 @@ def _eased(owed: OwedRun, tolerance: Tolerance, latest: float) -> OwedRun:
     return owed if end == math.inf else owed._replace(allowance=max(owed.allowance, end - owed.due))
 
 
-def _is_tolerant(task: ReportingTask) -> bool:
-    return task.limits.count_misses and 1 < task.limits.failure_threshold <= _HIGHEST_THRESHOLD
+def is_tolerant(limits: Thresholds) -> bool:
+    """Whether a single miss is too little for an issue."""
+    return limits.count_misses and 1 < limits.failure_threshold <= _HIGHEST_THRESHOLD
 
 
 def _expectation(task: ReportingTask) -> Expectation | None:

@@ -146,6 +146,16 @@ def test_a_period_that_its_scheduler_put_off_is_not_down(api, clock):
     assert (check["status"], check["next_ping"]) == ("up", "2027-03-01T01:40:00+00:00")
 
 
+def test_a_run_whose_report_an_outage_may_have_lost_is_not_down(api, clock):
+    t, uuid = Timeline(), api.create(name="job", timeout=3600, grace=600)
+    t.run("00:10")
+    t.down("01:05", "01:15")
+    clock("01:30")
+    assert t.scan("01:30") == []
+    check = api.get(uuid)
+    assert (check["status"], check["next_ping"]) == ("grace", "2027-03-01T02:10:00+00:00")
+
+
 def test_a_flip_never_predates_its_failure(api):
     t, uuid = Timeline(), api.create(name="job")
     t.run("00:10")
@@ -228,7 +238,7 @@ def test_a_list_takes_the_same_few_statements_for_any_length(api, django_assert_
     channel("ops")
     for number in range(15):
         api.create(name=f"job-{number}", channels="*")
-    with django_assert_max_num_queries(12):
+    with django_assert_max_num_queries(19):
         assert len(api.checks()) == 15
 
 

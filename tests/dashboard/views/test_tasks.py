@@ -22,7 +22,7 @@ def _half_past_noon():
 
 
 def rows(client, query=""):
-    return [(f.task.name, f.health) for f, _ in client.get(f"/tasks/?{query}").context["rows"]]
+    return [(f.task.name, f.health) for f, *_ in client.get(f"/tasks/?{query}").context["rows"]]
 
 
 def hourly(**columns):
@@ -32,7 +32,7 @@ def hourly(**columns):
 @pytest.mark.parametrize(
     ("columns", "hours"),
     [
-        ({}, 1),
+        ({"last_start": NOON}, 1),
         ({"schedule_changed": NOON + 24.5 * HOUR}, 25),
         ({"schedule": "", "every": HOUR, "last_start": NOON}, 1),
         ({"schedule": "", "every": HOUR, "last_start": 1, "schedule_changed": NOON}, 1),
@@ -40,8 +40,8 @@ def hourly(**columns):
 )
 def test_the_next_run_is_none_from_before_the_schedule_counts(admin, columns, hours):
     hourly(**columns)
-    [(facts, _)] = admin.get("/tasks/").context["rows"]
-    assert facts.next_due == NOON + hours * HOUR
+    [(_, figures, _)] = admin.get("/tasks/").context["rows"]
+    assert figures.next_run.due == NOON + hours * HOUR
 
 
 def test_the_least_healthy_come_first_across_pages(admin):
@@ -85,7 +85,7 @@ def test_the_strip_shows_each_of_the_latest_runs_by_its_last_attempt(admin):
     add_runs(task, [(NOON - n * HOUR, "failed" if n < 2 else "succeeded", 5, 0) for n in range(40)])
     retry = {"run_id": f"run-{NOON}", "attempt": 2, "first_at": NOON + 60}
     Attempt.objects.create(task=task, service=task.service, **retry)
-    [(_, strip)] = admin.get("/tasks/").context["rows"]
+    [(*_, strip)] = admin.get("/tasks/").context["rows"]
     assert [run.state for run in strip] == ["succeeded"] * 10 + ["failed", "running"]
 
 

@@ -35,7 +35,7 @@ def test_every_reader_gives_a_run_the_same_state(db, age, columns, state):
     browser = signed_in(user)
     call_command("runs", "--json", "--state", state, stdout=printed)
     shown = {
-        "task list": browser.get("/tasks/").context["rows"][0][1][0].state,
+        "task list": browser.get("/tasks/").context["rows"][0][-1][0].state,
         "run list": browser.get(f"/runs/?outcome={state}").context["runs"][0].state,
         "run page": browser.get(f"/runs/{attempt.pk}/").context["run"].state,
         "api": Caller(user).get(f"/api/v1/runs?state={state}").json()["items"][0]["state"],
