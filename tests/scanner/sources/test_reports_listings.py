@@ -73,9 +73,11 @@ def test_the_checklist_of_a_miss_knows_whether_a_scheduler_lists_the_task(t):
     beat(t, "03:00")
     assert t.scan("03:00") == ["missed", "missed"]
     now = as_datetime(at("03:00"))
-    steps = {one.task.name: diagnose(issue_evidence(one, None, now)) for one in Issue.objects.all()}
-    assert steps["a"][1].finding == "It was listed when the scheduler was last seen."
-    assert "cannot tell Truant that it was removed" in steps["b"][1].finding
+    issues = Issue.objects.order_by("task__name")
+    listed, unlisted = (diagnose(issue_evidence(one, None, now, None)) for one in issues)
+    assert listed.checks[1].finding == "It was listed when the scheduler was last seen."
+    assert "removed for good" in unlisted.answer.advice
+    assert "removed for good" not in listed.answer.advice
 
 
 STOP = "stop"
