@@ -45,7 +45,7 @@ class _RecentValuesFilter(admin.AllValuesFieldListFilter):
 
 @admin.register(AuditEntry)
 class AuditLogAdmin(AuditedAdmin):
-    intro = "Who changed which setting. Of a secret, it says only that it changed."
+    intro = "Of a secret, the log says only that it changed."
     has_audit_log = False
     team_admins_may = ("view",)
     linked_by = ["row_id"]

@@ -1,6 +1,6 @@
 """What Truant's admin pages share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -21,7 +21,7 @@ class TruantAdmin(AuditedAdmin):
 
     show_facets = admin.ShowFacets.NEVER
     intro = ""
-    """A sentence above the list and the form."""
+    """What to know before using the page. It follows the purpose that the menu gives."""
     save_operation: Any = staticmethod(save_rows)
     delete_operation: Any = staticmethod(delete_rows)
 
@@ -98,3 +98,8 @@ def refusing(error: type[Exception], view: Callable[..., Any]) -> Any:
             return redirect(request.get_full_path())
 
     return guarded
+
+
+def folded(title: str, fields: Sequence[str], description: str = "") -> Any:
+    """A group of less common fields. It starts folded, unless one holds a value or an error."""
+    return title, {"fields": fields, "description": description, "classes": ["collapse"]}

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils import timezone
 
-from dashboard.admin.base import ReadOnlyAdmin, TruantAdmin
+from dashboard.admin.base import ReadOnlyAdmin, TruantAdmin, folded
 from dashboard.forms.catalog import DefaultsForm, ReportKeyForm
 from dashboard.server.gate import actor_of
 from truant.catalog.keys import issue_key, revoke_keys
@@ -31,8 +31,8 @@ def threshold_fieldsets(names: list[str]) -> list[Any]:
     hint = "Type durations like 90s, 15m, 1h30m or 7d. A blank inherits the value shown."
     return [
         ("Thresholds", {"fields": _COMMON, "description": hint}),
-        ("Checks that are off until set", {"fields": _OPTIONAL}),
-        ("More thresholds", {"fields": rest}),
+        folded("Checks that are off until set", _OPTIONAL),
+        folded("More thresholds", rest),
     ]
 
 
@@ -40,7 +40,7 @@ def threshold_fieldsets(names: list[str]) -> list[Any]:
 class DefaultsAdmin(TruantAdmin):
     form = DefaultsForm
     fieldsets = threshold_fieldsets(list(THRESHOLDS))
-    intro = "These apply to every task, except where an override sets its own."
+    intro = "An override replaces these for the tasks that it wins."
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:catalog_defaults_change", 1)
@@ -51,6 +51,7 @@ class DefaultsAdmin(TruantAdmin):
             response.context_data |= {
                 "title": "Default thresholds",
                 "subtitle": None,
+                "has_no_list": True,
                 "show_save_and_continue": False,
             }
         return response
@@ -68,7 +69,7 @@ class DefaultsAdmin(TruantAdmin):
 
 @admin.register(ReportKey)
 class ReportKeyAdmin(ReadOnlyAdmin):
-    intro = "A key lets jobs report runs for one service. It reads nothing unless made to."
+    intro = "A key is for one service, and reads nothing unless it is made to."
     form = ReportKeyForm
     team_admins_may = ("view", "add", "change")
     list_display = ["key", "service", "access", "works", "created_at", "revoked_at"]

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import conditional_escape
 
-from dashboard.admin.base import TestableAdmin
+from dashboard.admin.base import TestableAdmin, folded
 from dashboard.forms import fields
 from scanner.models import Connection
 from scanner.operations import save_connections
@@ -48,7 +48,7 @@ def _follows_setting(connection: Connection | None) -> bool:
 
 @admin.register(Connection)
 class ConnectionAdmin(TestableAdmin):
-    intro = "Where Truant reads schedule gauges. Jobs that report their own runs need none."
+    intro = "Jobs that report their own runs need no connection."
     form = ConnectionForm
     list_display = ["name", "kind", "profile", "masked_url", "read_by_last_pass", "origin"]
     save_operation = staticmethod(save_connections)
@@ -60,9 +60,9 @@ class ConnectionAdmin(TestableAdmin):
         note = "Its URL follows the PROMETHEUS_URL setting." if _follows_setting(obj) else None
         labels = ["service_label", "environment_label", "task_label", "selector"]
         return [
-            (None, {"fields": ["name", url, "kind", "profile", "timeout"], "description": note}),
-            ("Access", {"fields": ["username", *(_SECRETS if editable else []), "ca_file"]}),
-            ("Labels", {"fields": labels}),
+            (None, {"fields": ["name", url, "kind", "profile"], "description": note}),
+            folded("Credentials", ["username", *(_SECRETS if editable else []), "ca_file"]),
+            folded("Labels and time-out", [*labels, "timeout"]),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:

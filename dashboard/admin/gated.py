@@ -87,7 +87,11 @@ class GatedAdmin(admin.ModelAdmin):
         return self._team_field(request) or super().get_list_select_related(request)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        (title, first), *rest = fieldsets = super().get_fieldsets(request, obj)
+        return self.with_team(request, super().get_fieldsets(request, obj))
+
+    def with_team(self, request: HttpRequest, fieldsets: Any) -> Any:
+        """The fieldsets, starting with the row's team if the instance has teams."""
+        (title, first), *rest = fieldsets
         if "team" in flatten_fieldsets(fieldsets):
             return fieldsets
         return [(title, {**first, "fields": [*self._team_field(request), *first["fields"]]}), *rest]

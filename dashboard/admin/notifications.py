@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.html import format_html
 
-from dashboard.admin.base import ReadOnlyAdmin, TestableAdmin, TruantAdmin
+from dashboard.admin.base import ReadOnlyAdmin, TestableAdmin, TruantAdmin, folded
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.notifications import ChannelForm, DigestSettingsForm, RuleForm, WindowForm
 from dashboard.server.admin_site import admin_access
@@ -43,7 +43,7 @@ _SCOPE = ["service", "environment", "task"]
 @admin.register(Channel)
 class ChannelAdmin(TestableAdmin):
     intro = (
-        "Where announcements go. Until a rule names it, a channel gets everything, "
+        "Until a rule names it, a channel gets everything, "
         "starting with the problems that are open."
     )
     form = ChannelForm
@@ -52,11 +52,12 @@ class ChannelAdmin(TestableAdmin):
     save_operation = staticmethod(partial(save_channels, rules_come_later=True))
     delete_operation = staticmethod(delete_channels)
 
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         # Django prints a read-only field's stored value, so secrets are left out for viewers.
         editable = obj is None or self.has_change_permission(request, obj)
         address = ["to", *Channel.SECRET_FIELDS] if editable else ["goes_to"]
-        return ["name", "kind", *address, "notices", "output"]
+        own = [(None, {"fields": ["name", "kind", *address]})]
+        return self.with_team(request, [*own, folded("What it is shown", ["notices", "output"])])
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Channel]:
         tried = Delivery.objects.filter(channel=OuterRef("pk"), attempts__gt=0).order_by("-id")
@@ -100,7 +101,7 @@ class ChannelAdmin(TestableAdmin):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         # Django would list every delivery that is deleted with the channel. Count them instead.
         lines = [f"{one}, and its deliveries ({one.pending:,} waiting)" for one in objs]
-        return lines, {"channels": len(lines)}, set(), []
+        return lines, {}, set(), []
 
     @admin.action(description="Send a test to selected channels", permissions=["change"])
     def test(self, request: HttpRequest, channels: Any) -> None:
@@ -118,9 +119,9 @@ class RuleAdmin(TruantAdmin):
     team_admins_may = MANAGE
     list_display = ["name", "covers", "min_severity", "tells", "pace", "recoveries", "origin"]
     fieldsets = [
-        (None, {"fields": ["name", "channels"]}),
-        ("What it covers", {"fields": [*_SCOPE, "tags", "kind", "min_severity", "recoveries"]}),
-        ("When and how often", {"fields": ["after", "cooldown", "remind_every"]}),
+        (None, {"fields": ["name", "channels", "service", "min_severity"]}),
+        folded("Narrow what it covers", ["environment", "task", "tags", "kind", "recoveries"]),
+        folded("When and how often", ["after", "cooldown", "remind_every"]),
     ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Rule]:
@@ -204,7 +205,7 @@ def _narrowed(row: Rule | MaintenanceWindow, names: list[str]) -> str:
 
 @admin.register(DigestSettings)
 class DigestSettingsAdmin(TruantAdmin):
-    intro = "Each recipient gets one email a day, also when all is clear."
+    intro = "It is also sent when all is clear."
     form = DigestSettingsForm
     team_admins_may = MANAGE
     fields = ["to", "at", "timezone"]
@@ -219,6 +220,11 @@ class DigestSettingsAdmin(TruantAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(obj and obj.team_id) and super().has_delete_permission(request, obj)
 
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
+        if not access_of(request).has_teams:
+            context |= {"title": "Digest", "subtitle": None, "has_no_list": True}
+        return super().render_change_form(request, context, *args, **kw)
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if access_of(request).has_teams:
             return super().changelist_view(request, extra_context)
@@ -232,7 +238,7 @@ class DigestSettingsAdmin(TruantAdmin):
 @admin.register(Delivery)
 class DeliveryAdmin(ReadOnlyAdmin):
     has_audit_log = False
-    intro = "Each message and its fate. Select some to send them again, or to cancel them."
+    intro = "Select some to send them again, or to cancel them."
     list_display = ["title", "to", "state", "created_at", "attempts", "error"]
     list_filter = ["state", "channel"]
     team_admins_may = ("view", "change")

@@ -14,7 +14,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 
-from dashboard.admin.base import TruantAdmin
+from dashboard.admin.base import TruantAdmin, folded
 from dashboard.admin.catalog import threshold_fieldsets
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.catalog import OVERRIDABLE, OverrideForm
@@ -48,11 +48,11 @@ class OverrideAdmin(TruantAdmin):
     search_fields = ["task", "service"]
     fieldsets = [
         ("Which tasks", {"fields": ["task", "service", "environment", "enabled", "inherits"]}),
-        (
-            "Their problems and runs",
-            {"fields": ["severity", "runbook", "cost_center", "objective", "hosts"]},
-        ),
         *threshold_fieldsets(OVERRIDABLE),
+        folded(
+            "Severity, runbook, cost center, objective and hosts",
+            ["severity", "runbook", "cost_center", "objective", "hosts"],
+        ),
     ]
 
     def warnings(self, request: HttpRequest, rows: Iterable[Override]) -> list[str]:

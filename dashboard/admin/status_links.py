@@ -32,7 +32,7 @@ class StatusLinkForm(forms.ModelForm):
 @admin.register(StatusLink)
 class StatusLinkAdmin(ReadOnlyAdmin):
     intro = (
-        "A link shows a status page and a badge to anyone who has it. They give names and health, "
+        "Anyone who has a link sees a status page and a badge. These give names and health, "
         "and no output, error, host or person."
     )
     form = StatusLinkForm

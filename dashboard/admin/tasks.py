@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
-from dashboard.admin.base import TruantAdmin
+from dashboard.admin.base import TruantAdmin, folded
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.catalog import OVERRIDABLE, TaskForm
 from dashboard.server.gate import access_of, actor_of
@@ -24,14 +24,13 @@ from truant.catalog.dependencies.hints import doubtful_references
 from truant.catalog.models import TASK_SEARCH_FIELDS, Defaults, Override, Service, Task
 from truant.catalog.operations import save_services, save_tasks, unretire_services, unretire_tasks
 from truant.catalog.policy import load_policy
-from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.catalog.secret_urls import mask_url
 from truant.judge.durations import format_duration
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.thresholds import THRESHOLDS
 from truant.judge.times import as_datetime
-from truant.runs.protocols.ping_filters import FILTER_FIELDS, has_filter
+from truant.runs.protocols.ping_filters import FILTER_FIELDS
 from truant.wording import counted
 
 
@@ -103,6 +102,9 @@ class TaskAdmin(_KeepsHistory):
     autocomplete_fields = ["service"]
     actions = ["retire", "judge_again"]
 
+    class Media:
+        js = ["admin-autocomplete.js"]
+
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         if task := super().get_object(request, object_id, from_field):
             # For `effective`, which Django calls without the request.
@@ -117,20 +119,22 @@ class TaskAdmin(_KeepsHistory):
         reports = ["slug", "uuid", *["ping_url"] * bool(obj and obj.uuid)]
         reports.append("completion_address" if hidden else "completion_url")
         reports += ["assigned_channels"] * bool(obj and obj.channel_ids)
-        folded = [] if obj and has_filter(obj) else ["collapse"]
+        notes = folded("Tags and description", ["tags", "description"])
         own = [
-            ("Schedule", {"fields": [*["reading"] * bool(obj), *SCHEDULE_FIELDS, "scheduler"]}),
+            ("Schedule", {"fields": [*["reading"] * bool(obj), "schedule", "every", "timezone"]}),
+            folded("Its scheduler", ["scheduler", "dialect"]),
+            notes,
             # It would print the references to other teams' tasks too. The task's page has them.
-            *([] if hidden else [("Dependencies", {"fields": ["after"]})]),
-            ("Reports", {"fields": reports}),
-            ("Filters on pings", {"fields": FILTER_FIELDS, "classes": folded}),
+            *([] if hidden else [folded("Dependencies", ["after"])]),
+            folded("Ping URLs and reports", reports),
+            folded("Filters on pings", FILTER_FIELDS),
         ]
         if obj is None:
-            return [(None, {"fields": ["service", "name", "tags", "description"]}), *own]
+            return [(None, {"fields": ["service", "name"]}), *own]
         return [
-            (None, {"fields": ["service", "name", "health", "tags", "description"]}),
-            *([] if obj.is_queue else own),
-            ("Effective thresholds", {"fields": ["effective"]}),
+            (None, {"fields": ["service", "name", "health"]}),
+            *([notes] if obj.is_queue else own),
+            folded("Effective thresholds", ["effective"]),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:

@@ -9,9 +9,10 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from dashboard.admin.base import TruantAdmin, refusing
+from dashboard.admin.base import TruantAdmin, folded, refusing
 from dashboard.forms.teams import MembersForm, TeamForm
 from dashboard.server.admin_site import is_team_admin
+from dashboard.server.gate import access_of
 from truant.accounts.models import Membership
 from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.accounts.teams import TeamInUse, belongings, delete_teams, save_teams
@@ -21,7 +22,7 @@ from truant.catalog.models import Team
 @admin.register(Team)
 class TeamAdmin(TruantAdmin):
     intro = (
-        "A team's members see its services and no others. A service has at most one team: "
+        "A service has at most one team: "
         "an exact name beats every pattern; among patterns, the first listed wins."
     )
     form = TeamForm
@@ -36,6 +37,10 @@ class TeamAdmin(TruantAdmin):
 
     changelist_view = refusing(TeamInUse, TruantAdmin.changelist_view)
     delete_view = refusing(TeamInUse, TruantAdmin.delete_view)
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        """An instance with no team does not list this page."""
+        return super().get_model_perms(request) if access_of(request).has_teams else {}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Team]:
         members = Count("memberships__user", distinct=True)
@@ -65,7 +70,7 @@ class TeamAdmin(TruantAdmin):
         return [
             (None, {"fields": own}),
             ("Members", {"fields": members, "description": about_members}),
-            ("Single sign-on", {"fields": groups, "description": about_groups}),
+            folded("Single sign-on", groups, about_groups),
         ]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -73,7 +78,7 @@ class TeamAdmin(TruantAdmin):
         teams = list(objs)
         held = belongings(teams, timezone.now())
         in_the_way = [f"{row._meta.verbose_name}: {row}" for row in held]
-        return [f"Team: {team}" for team in teams], {"teams": len(teams)}, set(), in_the_way
+        return [f"Team: {team}" for team in teams], {}, set(), in_the_way
 
     def warnings(self, request: HttpRequest, rows: Iterable[Team]) -> list[str]:
         if is_team_admin(request):

@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.utils import timezone as clock
 
-from dashboard.admin.base import TruantAdmin
+from dashboard.admin.base import TruantAdmin, folded
 from dashboard.forms.catalog import TaskForm
 from dashboard.forms.fields import DurationField
 from scanner.models import Timestamp
@@ -35,9 +35,12 @@ class TimestampForm(forms.ModelForm):
 
 @admin.register(Timestamp)
 class TimestampAdmin(TruantAdmin):
-    intro = "Tasks that show only as a gauge that holds the time of their last success."
     form = TimestampForm
-    fields = ["service", "environment", "name", "connection", "metric", *SCHEDULE_FIELDS]
+    fieldsets = [
+        (None, {"fields": ["service", "environment", "name", "connection", "metric"]}),
+        ("Schedule", {"fields": ["schedule", "every", "timezone"]}),
+        folded("Its scheduler", ["dialect"]),
+    ]
     list_display = ["name", "service", "environment", "connection", "metric", "origin"]
     list_select_related = ["connection"]
     search_fields = ["name", "service", "metric"]

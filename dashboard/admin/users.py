@@ -7,8 +7,9 @@ from django.contrib import admin, messages
 from django.contrib.admin.widgets import AdminTextInputWidget
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import UserChangeForm
-from django.contrib.auth.models import Group, User
-from django.db.models import QuerySet
+from django.contrib.auth.models import Group, Permission, User
+from django.contrib.contenttypes.models import ContentType
+from django.db.models import Q, QuerySet
 from django.forms import CharField, CheckboxSelectMultiple
 from django.http import HttpRequest
 from django.shortcuts import redirect
@@ -30,6 +31,7 @@ from truant.accounts.users import (
 )
 from truant.addresses import bare_address
 from truant.catalog.audit.values import Values
+from truant.catalog.models import Team
 
 admin.site.unregister([User, Group])
 
@@ -133,7 +135,25 @@ def _without_unused_teams(request: HttpRequest, names: Any) -> list[str]:
 
 @admin.register(Group)
 class GroupAdmin(AuditedAdmin, auth_admin.GroupAdmin):
-    """The three roles can be read, but not renamed, edited or deleted."""
+    intro = "The roles can be read, but not renamed, edited or deleted."
+    filter_horizontal = []
+
+    def get_form(self, request: HttpRequest, obj: Any = None, *args: Any, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, *args, **kwargs)
+        if field := form.base_fields.get("permissions"):
+            field.queryset = self._permissions_in_use(request, obj)
+            field.label_from_instance = lambda permission: permission.name
+        return form
+
+    def _permissions_in_use(self, request: HttpRequest, group: Group | None) -> Any:
+        """Django has four for each table, but only those of the admin's pages allow anything."""
+        models = {*self.admin_site._registry} - (set() if access_of(request).has_teams else {Team})
+        useful = Q(content_type__in=ContentType.objects.get_for_models(*models).values())
+        held = Q(pk__in=group.permissions.all() if group else ())
+        return Permission.objects.filter(useful | held).order_by("content_type__model", "pk")
+
+    def formfield_for_manytomany(self, db_field: Any, request: Any = None, **kwargs: Any) -> Any:
+        return super().formfield_for_manytomany(db_field, request, widget=CheckboxSelectMultiple)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["name", "rights"] if is_role(obj) else super().get_fields(request, obj)
@@ -153,8 +173,7 @@ class GroupAdmin(AuditedAdmin, auth_admin.GroupAdmin):
 
 @admin.register(AccessAttempt)
 class FailedSignInAdmin(AuditedAdmin):
-    """Deleting a row lifts its lock."""
-
+    intro = "Deleting a row lifts its lock."
     list_display = ("username", "ip_address", "failures_since_start", "attempt_time")
     fields = list_display
     search_fields = ["username"]

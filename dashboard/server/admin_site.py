@@ -7,6 +7,7 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
+from django.shortcuts import redirect
 
 from dashboard.server.gate import access_of
 from truant.accounts.access import Access
@@ -29,10 +30,7 @@ def _is_open_to_teams(page: Any) -> bool:
 
 
 class TruantAdminSite(admin.AdminSite):
-    site_header = site_title = "Truant admin"
     index_title = "Settings and records"
-    # The sidebar would leave too little width for the lists.
-    enable_nav_sidebar = False
 
     def has_permission(self, request: HttpRequest) -> bool:
         return super().has_permission(request) or is_team_admin(request)
@@ -49,6 +47,10 @@ class TruantAdminSite(admin.AdminSite):
             return view(request, *args, **kwargs)
 
         return super().admin_view(guarded, cacheable)
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        """The menu is grouped by purpose, so a package has no page of its own."""
+        return redirect("admin:index")
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> Any:
         apps: Any = super().get_app_list(request, app_label)

@@ -23,16 +23,21 @@ register = template.Library()
 
 BANNER_SPOTS = 3
 BANNER_WINDOWS = 3
-# Label, icon, address, and the other path that belongs to the section.
-_SECTIONS = [
-    ("Issues", "inbox", "/", "/issues/"),
-    ("Tasks", "clock", "/tasks/", "/tasks/"),
-    ("Schedule", "timeline", "/schedule/", "/schedule/"),
-    ("Runs", "list", "/runs/", "/runs/"),
-    ("Reliability", "check", "/reliability/", "/reliability/"),
-    ("Costs", "chart", "/costs/", "/costs/"),
-    ("Digest", "mail", "/digest/", "/digest/"),
-]
+# Label, icon, address, and the other path that belongs to the section. On a phone, only the main
+# sections are in view, and the others are under "More".
+_SECTIONS = {
+    "main": [
+        ("Issues", "inbox", "/", "/issues/"),
+        ("Tasks", "clock", "/tasks/", "/tasks/"),
+        ("Schedule", "timeline", "/schedule/", "/schedule/"),
+        ("Runs", "list", "/runs/", "/runs/"),
+    ],
+    "more": [
+        ("Reliability", "check", "/reliability/", "/reliability/"),
+        ("Costs", "chart", "/costs/", "/costs/"),
+        ("Digest", "mail", "/digest/", "/digest/"),
+    ],
+}
 # Each state has a shape as well as a colour. One that is not listed is drawn as unknown.
 _LOOKS = {
     **dict.fromkeys(["critical", "problem", "failed"], ("bad", "cross")),
@@ -83,12 +88,12 @@ def demo_label() -> str:
 
 
 @register.inclusion_tag("parts/navigation.html")
-def navigation(request: HttpRequest) -> dict[str, Any]:
+def navigation(request: HttpRequest, part: str) -> dict[str, Any]:
     path = request.path
     return {
         "sections": [
             (label, shape, address, path == address or path.startswith(under))
-            for label, shape, address, under in _SECTIONS
+            for label, shape, address, under in _SECTIONS[part]
         ]
     }
 

@@ -144,7 +144,7 @@ def test_a_list_costs_no_query_per_row_and_has_nothing_inline(admin_client, name
             Override.objects.create(task=str(number))
         with CaptureQueriesContext(connection) as queries:
             page = admin_client.get(f"/admin/{name}/").text
-        assert "Back to Truant" in page
+        assert 'aria-label="Sections"' in page
         assert not re.search(r"<style|\sstyle=|\son\w+=|<script(?![^>]*\ssrc=)", page)
         return len(queries)
 
