@@ -104,7 +104,7 @@ class Timestamp(ConfigurationRow):
     )
     schedule = models.CharField(max_length=500, blank=True, help_text="Cron or systemd OnCalendar")
     every = models.FloatField(null=True, blank=True, help_text="A period from its last success")
-    timezone = models.CharField(max_length=64, default="UTC")
+    timezone = models.CharField("time zone", max_length=64, default="UTC")
     dialect = models.CharField(max_length=16, default="cron")
     declared = models.FloatField(
         default=0, editable=False, help_text="It is judged from its first due time after this"
@@ -113,7 +113,11 @@ class Timestamp(ConfigurationRow):
     class Meta:
         ordering = ["service", "environment", "name"]
         constraints = [
-            models.UniqueConstraint(fields=["service", "environment", "name"], name="one_timestamp")
+            models.UniqueConstraint(
+                fields=["service", "environment", "name"],
+                name="one_timestamp",
+                violation_error_message="Another timestamp of this service has this name.",
+            )
         ]
 
     def __str__(self) -> str:
@@ -138,6 +142,9 @@ class ScrapeHistory(models.Model):
         Connection, models.CASCADE, primary_key=True, related_name="+"
     )
     samples = models.BinaryField()
+
+    class Meta:
+        verbose_name_plural = "scrape histories"
 
     def __str__(self) -> str:
         return str(self.connection_id)

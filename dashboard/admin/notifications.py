@@ -169,9 +169,9 @@ class WindowAdmin(TruantAdmin):
     actions = ["end_now"]
     ordering = ["-id"]
     fieldsets = [
-        (None, {"fields": ["name", *_SCOPE, "timezone"]}),
+        (None, {"fields": ["name", *_SCOPE, "reason", "timezone"]}),
         ("Once", {"fields": ["start", "end"]}),
-        ("Or on a schedule", {"fields": ["schedule", "duration"]}),
+        folded("Or on a schedule", ["schedule", "duration"]),
     ]
 
     def warnings(self, request: HttpRequest, rows: Iterable[MaintenanceWindow]) -> list[str]:

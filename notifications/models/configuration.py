@@ -29,7 +29,7 @@ from truant.catalog.models import (
     unique_for_each_owner,
 )
 from truant.catalog.tags import TagsField
-from truant.catalog.validators import validate_headers
+from truant.catalog.validators import validate_headers, validate_printable
 from truant.judge.kinds import MAX_KIND_NAME, issue_kind_choices
 from truant.judge.policy import matches
 from truant.judge.schedules.errors import ScheduleError
@@ -153,7 +153,9 @@ class Rule(Scoped):
     channels = models.ManyToManyField(Channel, related_name="rules")
     kind = models.CharField(max_length=MAX_KIND_NAME, blank=True, choices=issue_kind_choices)
     tags = TagsField(default=list, db_default="", blank=True)
-    min_severity = models.CharField(max_length=8, choices=Severity, default=Severity.INFO)
+    min_severity = models.CharField(
+        "lowest severity", max_length=8, choices=Severity, default=Severity.INFO
+    )
     recoveries = models.BooleanField(default=True, help_text="Say when a problem is over")
     after = models.FloatField(
         default=0,
@@ -203,6 +205,14 @@ class MaintenanceWindow(Scoped):
     ALSO_AUDITED = ("ended_at",)
 
     name = models.CharField(max_length=100, blank=True)
+    reason = models.CharField(
+        max_length=200,
+        blank=True,
+        default="",
+        db_default="",
+        validators=[validate_printable],
+        help_text="Everyone who sees the window can read it",
+    )
     start = models.DateTimeField(null=True, blank=True, help_text="Blank for at once")
     end = models.DateTimeField(null=True, blank=True)
     schedule = models.CharField(max_length=500, blank=True, help_text="Cron: when it opens")
@@ -212,7 +222,9 @@ class MaintenanceWindow(Scoped):
         validators=[validators.validate_span],
         help_text="How long it stays open each time",
     )
-    timezone = models.CharField(max_length=64, default="UTC", validators=[validators.validate_zone])
+    timezone = models.CharField(
+        "time zone", max_length=64, default="UTC", validators=[validators.validate_zone]
+    )
     opened_by = models.CharField(max_length=200, blank=True, editable=False)
     ended_at = models.DateTimeField(
         "ended early", null=True, editable=False, help_text="When someone last ended an opening"
@@ -232,7 +244,7 @@ class MaintenanceWindow(Scoped):
         )
 
     def __str__(self) -> str:
-        return self.name or f"Maintenance of {self.service or 'every service'}"
+        return self.name or f"Maintenance of {self.service_in_words}"
 
     @classmethod
     def spent(cls, now: datetime) -> Q:
@@ -243,9 +255,12 @@ class MaintenanceWindow(Scoped):
         return [self.service, self.environment, self.task]
 
     @property
+    def service_in_words(self) -> str:
+        return "every service" if self.service in ("", "*") else self.service
+
+    @property
     def scope_in_words(self) -> str:
-        service = "every service" if self.service in ("", "*") else self.service
-        place = service + (f" in {self.environment}" if self.environment else "")
+        place = self.service_in_words + (f" in {self.environment}" if self.environment else "")
         return f"{self.task} of {place}" if self.task else place
 
     def clean(self) -> None:
@@ -279,8 +294,9 @@ class DigestSettings(ConfigurationRow, TeamOwned):
 
     VARIABLE_FIELDS = ("to",)
 
-    at = models.TimeField(default=time(8), help_text="The local time of day")
+    at = models.TimeField("sent at", default=time(8), help_text="The local time of day")
     timezone = models.CharField(
+        "time zone",
         max_length=64,
         blank=True,
         validators=[validators.validate_zone],

@@ -38,7 +38,9 @@ class SetAside(models.TextChoices):
 class Delivery(models.Model):
     """One message for a channel or one of its recipients, or one date's digest for one."""
 
-    uid = models.UUIDField(default=uuid.uuid4, editable=False, help_text="The same on each retry")
+    uid = models.UUIDField(
+        "delivery ID", default=uuid.uuid4, editable=False, help_text="The same on each retry"
+    )
     channel = models.ForeignKey(Channel, models.CASCADE, null=True, related_name="deliveries")
     recipient = models.CharField(
         max_length=validators.MAX_ADDRESS, blank=True, help_text="Blank for all of the channel's"

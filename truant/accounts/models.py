@@ -114,7 +114,11 @@ class OutsideAccount(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["issuer", "subject"], name="one_outside_account")
+            models.UniqueConstraint(
+                fields=["issuer", "subject"],
+                name="one_outside_account",
+                violation_error_message="This account is already linked to a user.",
+            )
         ]
 
     def __str__(self) -> str:

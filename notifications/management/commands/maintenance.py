@@ -48,8 +48,9 @@ class Command(console.Command):
         if options["end"]:
             result, lines = self._end(options["id"], service, scope, team, now)
         else:
-            result = self._open(service or "", options["duration"], now, scope, team)
-            about = "every service" if service == "*" else service
+            window = self._open(service or "", options["duration"], now, scope, team)
+            result = {"id": window.pk, "service": window.service, **scope, "end": iso(window.end)}
+            about = window.service_in_words
             lines = [f"Announcements about {about} are deferred until {result['end']}."]
         if options["json"]:
             self.print_json(result)
@@ -83,7 +84,7 @@ class Command(console.Command):
 
     def _open(
         self, service: str, duration: str, now: datetime, scope: dict[str, str], team: Team | None
-    ) -> dict[str, Any]:
+    ) -> MaintenanceWindow:
         try:
             seconds = parse_duration(duration)
             window = maintenance.open_window(service, seconds, now, by=self._by, team=team, **scope)
@@ -96,7 +97,7 @@ class Command(console.Command):
         if not any(matches(window.service, name) for name in known):
             whose = f" of {team}" if team else ""
             self.stderr.write(console.printable(f'Truant knows no service "{service}"{whose} yet.'))
-        return {"id": window.pk, "service": window.service, **scope, "end": iso(window.end)}
+        return window
 
 
 def _still_open(window: MaintenanceWindow, now: datetime) -> str:

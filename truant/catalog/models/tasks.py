@@ -57,7 +57,14 @@ class Service(EditableRow):
 
     class Meta:
         ordering = ["name", "environment"]
-        constraints = [models.UniqueConstraint("name", "environment", name="one_service")]
+        constraints = [
+            models.UniqueConstraint(
+                "name",
+                "environment",
+                name="one_service",
+                violation_error_message="This service already exists in this environment.",
+            )
+        ]
         indexes = [models.Index(fields=["judge_at"], name="service_by_deadline")]
 
     def __str__(self) -> str:
@@ -107,7 +114,7 @@ class Task(ConfigurationRow, HasAddress):
 
     service = models.ForeignKey(Service, models.CASCADE, related_name="tasks")
     name = models.CharField(max_length=MAX_TASK_NAME)
-    is_queue = models.BooleanField(default=False, editable=False)
+    is_queue = models.BooleanField("queue", default=False, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     # A task that Truant first met in a report or a metric has no origin.
     origin = origin_field("created by", Origin.NONE)
@@ -116,7 +123,7 @@ class Task(ConfigurationRow, HasAddress):
         blank=True, default="", db_default="", validators=[MaxLengthValidator(MAX_DESCRIPTION)]
     )
     slug = models.SlugField(max_length=100, blank=True, help_text="Its name in ping URLs")
-    uuid = models.UUIDField(null=True, blank=True, unique=True, help_text="For a ping URL")
+    uuid = models.UUIDField("UUID", null=True, blank=True, unique=True, help_text="For a ping URL")
 
     failure_keywords = _keywords_field("failure")
     success_keywords = _keywords_field("success")
@@ -149,7 +156,7 @@ class Task(ConfigurationRow, HasAddress):
 
     schedule = models.CharField(max_length=500, blank=True, help_text="Cron or systemd OnCalendar")
     every = models.FloatField(null=True, blank=True, help_text="A period from its last run")
-    timezone = models.CharField(max_length=64, default="UTC")
+    timezone = models.CharField("time zone", max_length=64, default="UTC")
     dialect = models.CharField(max_length=16, default="cron")
     schedule_origin = origin_field("schedule set by", Origin.NONE)
     schedule_changed = models.FloatField(null=True, editable=False)
@@ -197,7 +204,13 @@ class Task(ConfigurationRow, HasAddress):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint("service", "name", "is_queue", name="one_task"),
+            models.UniqueConstraint(
+                "service",
+                "name",
+                "is_queue",
+                name="one_task",
+                violation_error_message="Another task of this service has this name.",
+            ),
             # Pings ignore a slug's case. Retired tasks count, because a report can bring one back.
             # Forms skip this constraint, as they have no `is_queue`, and call `claim_ping_names`.
             models.UniqueConstraint(
@@ -205,6 +218,7 @@ class Task(ConfigurationRow, HasAddress):
                 Lower("slug"),
                 condition=models.Q(is_queue=False) & ~models.Q(slug=""),
                 name="one_slug",
+                violation_error_message="Another task of this service has this slug.",
             ),
         ]
         indexes = [
@@ -302,6 +316,7 @@ class Dependency(models.Model):
     name = models.TextField()
 
     class Meta:
+        verbose_name_plural = "dependencies"
         default_permissions = ()
         indexes = [models.Index(fields=["name"], name="dependency_by_name")]
 

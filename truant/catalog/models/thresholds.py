@@ -48,7 +48,13 @@ class Defaults(_PolicyRow):
 
     class Meta:
         verbose_name_plural = "defaults"
-        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_defaults_row")]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(id=1),
+                name="one_defaults_row",
+                violation_error_message="There is only one set of defaults.",
+            )
+        ]
 
     def __str__(self) -> str:
         return "Default thresholds"

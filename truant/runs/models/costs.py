@@ -29,6 +29,7 @@ class CostSeries(CostSubject):
     last_day = models.IntegerField(help_text="No later day has a row")
 
     class Meta:
+        verbose_name_plural = "cost series"
         constraints = [
             models.UniqueConstraint(
                 fields=["partition", "task", "cost_center", "retry", "unit"], name="one_cost_series"

@@ -33,6 +33,7 @@ class RefusedReports(models.Model):
     is_ending = models.BooleanField(default=False, help_text="It told of the end of a run")
 
     class Meta:
+        verbose_name_plural = "refused reports"
         constraints = [
             models.UniqueConstraint(
                 fields=["service", "task", "service_is_full"], name="one_refusal"

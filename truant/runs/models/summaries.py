@@ -48,6 +48,9 @@ class Summary(models.Model):
         null=True, help_text="Runs from this moment on have changed since the totals were counted"
     )
 
+    class Meta:
+        verbose_name_plural = "summaries"
+
     def __str__(self) -> str:
         return str(self.task_id)
 
@@ -97,6 +100,7 @@ class Tally(models.Model):
     latest = models.FloatField(null=True)
 
     class Meta:
+        verbose_name_plural = "tallies"
         constraints = [
             models.UniqueConstraint(fields=["task", "kind", "partition", "hosts"], name="one_tally")
         ]
