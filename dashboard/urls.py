@@ -7,7 +7,7 @@ from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
 from dashboard.views.schedule import schedule
 from dashboard.views.status import status
-from dashboard.views.tasks import connect, editing, lanes, task, task_list
+from dashboard.views.tasks import connect, editing, lanes, task, task_list, tuning
 from truant.catalog.models import Service, Task
 
 admin.autodiscover()
@@ -27,6 +27,7 @@ urlpatterns = [
     path("tasks/new/", editing.add_task),
     path("tasks/<int:pk>/", task.task_page),
     path("tasks/<int:pk>/edit/", editing.edit_task),
+    path("tasks/<int:pk>/thresholds/", tuning.tune_task),
     path("tasks/<int:pk>/connect/", connect.connect_page),
     path("tasks/<int:pk>/gauges/", task.gauge_history),
     path("tasks/<int:pk>/lanes/forget/", lanes.forget),

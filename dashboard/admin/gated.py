@@ -5,15 +5,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import flatten_fieldsets, get_fields_from_path
-from django.core.exceptions import ValidationError
 from django.db.models import BooleanField, DateField, QuerySet
-from django.forms.models import construct_instance
 from django.http import Http404, HttpRequest
 
-from dashboard.forms.fields import SecretField
+from dashboard.forms.vetting import Vetted
 from dashboard.server.admin_site import admin_access, is_team_admin
 from dashboard.server.gate import access_of
-from truant.accounts.delegation import vet
 from truant.accounts.models import Role
 from truant.catalog.models import TeamOwned
 
@@ -111,24 +108,7 @@ class GatedAdmin(admin.ModelAdmin):
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         form: Any = super().get_form(request, *args, **kwargs)
-        return type(form.__name__, (_Vetted, form), {"access": admin_access(request)})
-
-
-class _Vetted:
-    """Mixed into each form, to vet its row after it is filled in and before it is validated."""
-
-    def _post_clean(self: Any) -> None:
-        # Validating a row that may be another team's could tell of that team's other rows.
-        if self.errors and not self.access.may(Role.ADMIN):
-            return
-        secrets = (name for name, field in self.fields.items() if isinstance(field, SecretField))
-        entered = {*self.changed_data, *(n for n in secrets if self[n].typed)}
-        try:
-            vet(self.access, construct_instance(self, self.instance, self._meta.fields), entered)
-        except ValidationError as error:
-            self.add_error(None, error)
-        else:
-            super()._post_clean()  # type: ignore[misc]
+        return type(form.__name__, (Vetted, form), {"access": admin_access(request)})
 
 
 class _OwnValuesFilter(admin.AllValuesFieldListFilter):

@@ -14,21 +14,21 @@ from django.utils.html import format_html
 
 from dashboard.admin.base import TruantAdmin, folded
 from dashboard.admin.gated import MANAGE
-from dashboard.forms.catalog import OVERRIDABLE, TaskForm
+from dashboard.forms.catalog import TaskForm
 from dashboard.server.gate import access_of, actor_of
 from issues.retirement import retire_services, retire_tasks
 from notifications.models import Channel
 from truant.accounts.dependencies import visible_references
 from truant.catalog.configuration import Origin
 from truant.catalog.dependencies.hints import doubtful_references
-from truant.catalog.models import TASK_SEARCH_FIELDS, Defaults, Override, Service, Task
+from truant.catalog.models import TASK_SEARCH_FIELDS, Override, Service, Task
 from truant.catalog.operations import save_services, save_tasks, unretire_services, unretire_tasks
 from truant.catalog.policy import load_policy
 from truant.catalog.secret_urls import mask_url
 from truant.judge.durations import format_duration
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import THRESHOLDS
+from truant.judge.threshold_origins import threshold_origins
 from truant.judge.times import as_datetime
 from truant.runs.protocols.ping_filters import FILTER_FIELDS
 from truant.wording import counted
@@ -190,19 +190,9 @@ class TaskAdmin(_KeepsHistory):
 
     @admin.display(description="Thresholds")
     def effective(self, task: Any) -> str:
-        policy = load_policy().for_task(task.key, task.own_thresholds)
-        layers = {
-            "Override": policy.override.thresholds if policy.override else {},
-            "Import, check-in or scheduler": task.own_thresholds or {},
-            "Defaults": Defaults.objects.values_list("thresholds", flat=True).first() or {},
-            "Built in": THRESHOLDS,
-        }
-        rows = []
-        for name in OVERRIDABLE:
-            threshold = THRESHOLDS[name]
-            origin = next(origin for origin, values in layers.items() if name in values)
-            rows.append((threshold, threshold.format(getattr(policy.thresholds, name)), origin))
-        override = policy.override
+        policy = load_policy()
+        rows = threshold_origins(policy, task.key, task.own_thresholds)
+        override = policy.for_task(task.key).override
         may_open = override and task.viewable_overrides.filter(pk=override.id).exists()
         context = {"rows": rows, "override": override, "may_open": may_open, "key": task.key}
         return render_to_string("admin/catalog/task/effective.html", context)

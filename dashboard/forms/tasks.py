@@ -1,17 +1,21 @@
-"""The dashboard's forms for a task: parts of the admin's form, and what its lines are made from."""
+"""The dashboard's forms for a task: parts of the admin's, and what its lines are made from."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django import forms
 
-from dashboard.forms.catalog import TaskForm
+from dashboard.forms.catalog import OverrideForm, TaskForm
+from dashboard.forms.vetting import Vetted
+from truant.accounts.access import Access
 from truant.catalog.keys import digest_of, service_of
 from truant.catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, Service
 from truant.catalog.registry import find_services
 from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.catalog.validators import validate_printable
 from truant.judge.facts import DEFAULT_ENVIRONMENT, ServiceKey
+from truant.judge.threshold_origins import ThresholdOrigin
+from truant.judge.thresholds import Value
 
 # A phone would otherwise capitalise and correct names and commands.
 _AS_TYPED = {"autocomplete": "off", "autocapitalize": "off", "spellcheck": "false"}
@@ -77,6 +81,45 @@ class NewTaskForm(EditTaskForm):
             else:
                 self.add_error("service", "You may not add a task to a service of this name.")
         return super().clean()
+
+
+class Change(NamedTuple):
+    label: str
+    old: str
+    new: str
+
+
+class TaskThresholdsForm(Vetted, OverrideForm):
+    """Edits the override that `override_for_task` gives."""
+
+    guards_new_row = True
+    severity = hosts = None  # type: ignore[assignment]
+
+    class Meta(OverrideForm.Meta):
+        fields = ["runbook"]
+
+    def __init__(
+        self, *args: Any, origins: list[ThresholdOrigin], access: Access, **kwargs: Any
+    ) -> None:
+        self.origins, self.access = origins, access
+        super().__init__(*args, **kwargs)
+        self.fields["runbook"].help_text = "A URL, shown in every message about its problems."
+
+    def inherited(self) -> dict[str, Value]:
+        return {one.threshold.name: one.without(self.instance.pk).value for one in self.origins}
+
+    def changes(self) -> list[Change]:
+        """What the valid form changes, with each threshold's effective value before and after."""
+        edited, own = self.instance.edited_keys("thresholds"), self.instance.thresholds
+        values, changes = self.inherited() | own, []
+        for origin in self.origins:
+            if (name := origin.threshold.name) in edited:
+                new = origin.threshold.format(values[name]) + " (inherited)" * (name not in own)
+                changes.append(Change(str(self[name].label), origin.in_words, new))
+        if "runbook" in self.changed_data:
+            old, new = self.initial["runbook"], self.instance.runbook
+            changes.append(Change("Runbook", old or "blank", new or "blank"))
+        return changes
 
 
 class JobLinesForm(forms.Form):

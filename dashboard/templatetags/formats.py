@@ -31,7 +31,7 @@ def moment(value: Moment) -> str:
         return NOTHING
     local = _local(value)
     year = "" if local.year == timezone.localtime().year else f" {local.year}"
-    return _time(local, f"{local.day} {local:%b}{year} {local:%H:%M:%S} {_zone(local)}")
+    return _time(local, f"{local.day} {local:%b}{year} {local:%H:%M:%S} {zone_abbreviation(local)}")
 
 
 @register.filter
@@ -39,7 +39,7 @@ def minute(value: datetime) -> str:
     """Plain text, for a time that someone chose: "Mon 4 Jan 09:00 CET" in the viewer's zone."""
     local = _local(value)
     year = "" if local.year == timezone.localtime().year else f" {local.year}"
-    return f"{local:%a} {local.day} {local:%b}{year} {local:%H:%M} {_zone(local)}"
+    return f"{local:%a} {local.day} {local:%b}{year} {local:%H:%M} {zone_abbreviation(local)}"
 
 
 @register.filter
@@ -59,7 +59,9 @@ def ago(value: Moment) -> str:
 def exact(value: datetime | float | str) -> str:
     """Plain text: the viewer's time with its zone, then UTC."""
     local = _local(value)
-    return f"{local:%a} {local.day} {local:%b %Y %H:%M:%S} {_zone(local)} ({iso(local)})"
+    return (
+        f"{local:%a} {local.day} {local:%b %Y %H:%M:%S} {zone_abbreviation(local)} ({iso(local)})"
+    )
 
 
 register.filter("utc_text", iso)
@@ -167,7 +169,7 @@ def _local(value: datetime | float | str) -> datetime:
     return timezone.localtime(as_datetime(parsed))
 
 
-def _zone(local: datetime) -> str:
+def zone_abbreviation(local: datetime) -> str:
     """Many zones have no abbreviation, and a bare "+04" would not be read as a zone."""
     name = f"{local:%Z}"
     return f"UTC{name}" if name.startswith(("+", "-")) else name

@@ -1,7 +1,7 @@
 // As a person types in a form marked `data-previews`, redraws its parts marked `data-preview`.
 // It asks the server what the form's Preview button would show, which saves nothing.
 
-import { all, one } from "./dom.js";
+import { all, byId, one } from "./dom.js";
 import { fetchPage } from "./fetching.js";
 
 const PAUSE_MS = 150;
@@ -33,7 +33,19 @@ function forgetError(input) {
   if (field) one(".error", field)?.remove();
 }
 
+// A button with `data-clear` empties the input whose id it names.
+function clear(button) {
+  const input = byId(button.dataset.clear);
+  input.value = "";
+  input.focus();
+  input.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
 export function startPreviewing() {
+  document.addEventListener("click", ({ target }) => {
+    const button = target.closest("button[data-clear]");
+    if (button) clear(button);
+  });
   document.addEventListener("input", ({ target }) => {
     if (!target.form?.matches("[data-previews]")) return;
     forgetError(target);

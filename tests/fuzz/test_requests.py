@@ -70,6 +70,7 @@ FORMS = {
     "/issues/{issue}/allow/": "value",
     "/tasks/new/": "name service environment schedule every timezone dialect tags description",
     "/tasks/{task}/edit/": "schedule every timezone dialect tags description",
+    "/tasks/{task}/thresholds/": "missed_after failure_threshold expect learn_ranges runbook",
     "/tasks/{task}/connect/": "command key create",
     "/tasks/{task}/retire/": "next",
     "/start/key/": "service",

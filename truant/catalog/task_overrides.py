@@ -1,12 +1,16 @@
 """The override that belongs to exactly one task, for the pages that change that task alone."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
+from truant.actors import Actor
+from truant.catalog.configuration import delete_rows
 from truant.catalog.models import Override, Task
+from truant.catalog.operations import save_overrides
 from truant.catalog.ownership import Owners
 from truant.catalog.policy import load_policy
 from truant.judge.facts import TaskKey
-from truant.judge.policy import Policy
+from truant.judge.policy import OverrideRule, Policy
 from truant.judge.thresholds import Value
 
 
@@ -25,6 +29,18 @@ def override_for_task(task: Task, for_instance: bool) -> Override:
     if override is None and for_instance:
         team, override = None, stored.filter(team=None).first()
     return override or Override(**scope, team_id=team, inherits=True)
+
+
+def save_task_override(override: Override, now: datetime, by: Actor) -> None:
+    """One that is left to inherit everything is deleted, unless a config file names it."""
+    rule = override.rule
+    blank = OverrideRule(
+        rule.task, rule.service, rule.environment, id=rule.id, team=rule.team, inherits=True
+    )
+    if rule != blank or override.claim:
+        save_overrides([override], now, by)
+    elif override.pk:
+        delete_rows([Override.objects.get(pk=override.pk)], now, by)
 
 
 def inherited_thresholds(override: Override) -> Mapping[str, Value]:

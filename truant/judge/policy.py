@@ -157,6 +157,7 @@ class Policy:
     ) -> None:
         self.team_of = cache(team_of)
         self.defaults = replace(Thresholds(), **defaults)  # type: ignore[arg-type]
+        self.changed_defaults = defaults
         self.overrides = overrides
         self._by_positions: dict[tuple[int, ...], TaskPolicy] = {}
         self._exact: dict[tuple[_Scope, str], int] = {}
@@ -170,16 +171,16 @@ class Policy:
 
     def for_task(self, key: TaskKey, own: Mapping[str, Value] | None = None) -> TaskPolicy:
         """`own` holds thresholds that the task declared itself. An override takes precedence."""
-        positions: tuple[int, ...] = ()
-        while (found := self._winner(key, without=positions)) is not None:
-            positions += (found,)
-            if not self.overrides[found].inherits:
-                break
+        positions = self._positions(key)
         if own:
             return self._combine(own, positions)
         if positions not in self._by_positions:
             self._by_positions[positions] = self._combine({}, positions)
         return self._by_positions[positions]
+
+    def applying_to(self, key: TaskKey) -> list[OverrideRule]:
+        """The override that wins a task, and then each one that it inherits from."""
+        return [self.overrides[position] for position in self._positions(key)]
 
     def for_service(self, key: ServiceKey) -> Thresholds:
         """Only an override for all of its tasks (`*`) changes a service's own thresholds."""
@@ -190,6 +191,14 @@ class Policy:
         winner = self._winner(key)
         position = None if winner is None else self._winner(key, without=[winner])
         return None if position is None else self.overrides[position]
+
+    def _positions(self, key: TaskKey) -> tuple[int, ...]:
+        positions: tuple[int, ...] = ()
+        while (found := self._winner(key, without=positions)) is not None:
+            positions += (found,)
+            if not self.overrides[found].inherits:
+                break
+        return positions
 
     def _winner(self, key: TaskKey, without: Collection[int] = ()) -> int | None:
         if not self.overrides:

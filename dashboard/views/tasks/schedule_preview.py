@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from dashboard.forms.catalog import TaskForm
+from dashboard.templatetags.formats import zone_abbreviation
 from dashboard.views.tasks.task_facts import task_status
 from scanner.upcoming.next_runs import next_due_if_saved
 from truant.catalog.schedules import SCHEDULE_FIELDS
@@ -54,4 +55,4 @@ def preview_schedule(form: TaskForm, now: float) -> SchedulePreview:
 
 def _in_words(local: datetime) -> str:
     clock = f"{local:%H:%M:%S}".removesuffix(":00")
-    return f"{local:%a} {local.day} {local:%b %Y}, {clock} {local:%Z}"
+    return f"{local:%a} {local.day} {local:%b %Y}, {clock} {zone_abbreviation(local)}"

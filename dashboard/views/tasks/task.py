@@ -31,27 +31,28 @@ from scanner.clients.http import ConnectionFailure
 from scanner.lanes.shown import lanes_of
 from truant.accounts.models import Role
 from truant.catalog.dependencies.links import ANY_DEPENDENCY
-from truant.catalog.models import Override, Service, Task
+from truant.catalog.models import Service, Task
 from truant.catalog.operations import unretire_services, unretire_tasks
 from truant.catalog.policy import load_policy
 from truant.judge.clocks import wrong_clocks_in_words
 from truant.judge.diagnosis import find_patterns
 from truant.judge.past_runs import shortest_gap
-from truant.judge.policy import TaskPolicy
-from truant.judge.thresholds import THRESHOLDS
+from truant.judge.policy import Policy, TaskPolicy
+from truant.judge.threshold_origins import Layer, threshold_origins
 from truant.runs.host_clocks import clocks_of
 from truant.runs.models import Queue
 from truant.runs.totals.counting import try_to_bring_up_to_date
 
 PERIODS = {"1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800, "30d": 2_592_000}
-_MAIN_THRESHOLDS = ("missed_after", "overrun_after", "failure_threshold")
+_BADGES = {Layer.OVERRIDE: "override", Layer.TASK: "its own"}
 
 
 @gated
 @require_safe
 def task_page(request: HttpRequest, pk: int) -> HttpResponse:
     now = timezone.now()
-    facts, policy = _find(request, pk)
+    policies = load_policy()
+    facts, policy = _find(request, pk, policies)
     task = facts.task
     has_links = vars(task)["any_dependency"]
     issues = task.issues.order_by("-holds", "-changed_at", "-id")
@@ -66,8 +67,8 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
         "may_edit": may_configure(request, CHANGE_TASK, task.service),
         "setup": job_setup(request, task),
         "override": policy.override,
-        "may_edit_override": _may_edit_override(request, policy),
-        "thresholds": _thresholds(task, policy),
+        "may_tune": may_configure(request, CHANGE_OVERRIDE, task.service),
+        "thresholds": _thresholds(task, policies),
         "issues": [(i, i.explain(now, until).seen) for i in issues],
         # Counts that are behind could hide the latest misses.
         "record": recent_record(this_task, now) if is_counted else None,
@@ -93,7 +94,7 @@ def task_page(request: HttpRequest, pk: int) -> HttpResponse:
 def gauge_history(request: HttpRequest, pk: int) -> HttpResponse:
     """A page of its own, so that a slow metrics store never delays the task's page."""
     now = timezone.now().timestamp()
-    facts, policy = _find(request, pk)
+    facts, policy = _find(request, pk, load_policy())
     context = {"task": facts.task, **_period(request, facts)}
     try:
         start = now - PERIODS[context["period"]]
@@ -135,7 +136,7 @@ def unretire(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(f"/tasks/{pk}/")
 
 
-def _find(request: HttpRequest, pk: int) -> tuple[TaskStatus, TaskPolicy]:
+def _find(request: HttpRequest, pk: int, policies: Policy) -> tuple[TaskStatus, TaskPolicy]:
     now = timezone.now()
     task = find(
         request,
@@ -143,14 +144,7 @@ def _find(request: HttpRequest, pk: int) -> tuple[TaskStatus, TaskPolicy]:
         pk,
     )
     facts = task_status(task, scan_overdue(now) is not None)
-    return facts, load_policy().for_task(task.key, task.own_thresholds)
-
-
-def _may_edit_override(request: HttpRequest, policy: TaskPolicy) -> bool:
-    if policy.override is None or may_configure(request, CHANGE_OVERRIDE, None):
-        return policy.override is not None
-    access = access_of(request)
-    return access.rows(Override.objects.filter(pk=policy.override.id or 0), Role.ADMIN).exists()
+    return facts, policies.for_task(task.key, task.own_thresholds)
 
 
 def _period(request: HttpRequest, facts: TaskStatus) -> dict[str, Any]:
@@ -187,20 +181,15 @@ def _drawn(facts: TaskStatus, policy: TaskPolicy, timeline: Timeline) -> dict[st
     }
 
 
-def _thresholds(task: Task, policy: TaskPolicy) -> dict[str, list[dict[str, str]]]:
-    """Those that matter to most tasks or were set for this one, and the others."""
+def _thresholds(task: Task, policy: Policy) -> dict[str, list[dict[str, str]]]:
     groups: dict[str, list[dict[str, str]]] = {"main": [], "others": []}
-    usual = ("queue_backlog_after", "window") if task.is_queue else _MAIN_THRESHOLDS
-    overridden = policy.override.thresholds if policy.override else {}
-    for name, threshold in THRESHOLDS.items():
-        if threshold.overridable:
-            own = "its own" if name in policy.explicit else ""
-            groups["main" if own or name in usual else "others"].append(
-                {
-                    "name": name.replace("_", " ").capitalize(),
-                    "meaning": threshold.meaning,
-                    "value": threshold.format(getattr(policy.thresholds, name)).replace("; ", "\n"),
-                    "origin": "override" if name in overridden else own,
-                }
-            )
+    for origin in threshold_origins(policy, task.key, task.own_thresholds):
+        groups["main" if origin.is_prominent else "others"].append(
+            {
+                "name": origin.threshold.name.replace("_", " ").capitalize(),
+                "meaning": origin.threshold.meaning,
+                "value": origin.in_words.replace("; ", "\n"),
+                "origin": _BADGES.get(origin.effective.layer, ""),
+            }
+        )
     return groups

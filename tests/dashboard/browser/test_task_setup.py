@@ -21,6 +21,18 @@ def test_the_previews_follow_what_is_typed(site, visit):
     assert serious_findings(page) == []
 
 
+def test_a_threshold_is_tuned_and_put_back(site, visit):
+    page = visit(site, "/tasks/1/thresholds/")
+    preview = page.locator("#threshold-preview")
+    page.get_by_label("Failure threshold").fill("50")
+    expect(preview).to_contain_text("Failing: sync:orders")
+    assert serious_findings(page) == []
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Tune").click()
+    page.get_by_role("button", name="Inherit Failure threshold").click()
+    expect(preview).to_contain_text("50 → 1 (inherited)")
+
+
 def test_without_scripts_a_button_previews(site, visit):
     page = visit(site, "/tasks/new/", java_script_enabled=False)
     page.get_by_label("Or a period").fill("15m")

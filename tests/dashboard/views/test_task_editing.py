@@ -114,7 +114,7 @@ def test_lower_roles_get_no_control_and_no_ping_url(sign_in, role):
     client, task = sign_in(role), TaskFactory(uuid=uuid4())
     shown = "".join(client.get(path).text for path in ("/tasks/", f"/tasks/{task.pk}/", "/start/"))
     assert str(task.uuid) not in shown
-    for path in (NEW, *(f"/tasks/{task.pk}/{page}/" for page in ("edit", "connect"))):
+    for path in (NEW, *(f"/tasks/{task.pk}/{page}/" for page in ("edit", "connect", "thresholds"))):
         assert path not in shown
         assert (client.get(path).status_code, client.post(path).status_code) == (403, 403)
 
