@@ -12,6 +12,7 @@ from dashboard.server.gate import access_of
 from truant.judge.facts import TaskKey
 from truant.runs.models import State
 from truant.runs.queries.attempts import AttemptList, find_named_run
+from truant.runs.queries.due_times import with_due_times
 from truant.runs.queries.history import RunFilter, list_runs
 from truant.runs.queries.paging import count_runs_cheaply, cursor_text, parse_cursor
 from truant.runs.queries.shapes import AttemptShape, RunShape, run_json
@@ -34,6 +35,8 @@ class RunListing(ServiceListing):
     task: Name = ""
     component: Name = ""
     state: State | None = None
+    recovered: bool = False
+    """If true, only runs that failed and then succeeded."""
     scheduled: bool | None = None
     since: Moment | None = None
     until: Moment | None = None
@@ -53,6 +56,7 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
     wanted = RunFilter(
         **query.model_dump(include={"task", "service", "environment", "component", "scheduled"}),
         team=query.team,
+        recovered=query.recovered,
         access=access_of(request),
         outcome=query.state or "",
         since=query.since.timestamp() if query.since else None,
@@ -66,7 +70,7 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
     runs = found[: query.limit]
     count, exact = count_runs_cheaply(wanted, now, query.window.stop)
     return page(
-        [run_json(run) for run in runs],
+        [run_json(run) for run in with_due_times(runs)],
         count,
         count_is_exact=exact,
         next=cursor_text(runs[-1].cursor) if len(found) > len(runs) else None,

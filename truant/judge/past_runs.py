@@ -38,6 +38,10 @@ class PastRun:
     labels: Mapping[str, str] = field(default_factory=dict)
     """Its host, partition and schedule."""
 
+    @property
+    def delay(self) -> float | None:
+        return None if self.due is None else self.start - self.due
+
 
 @dataclass(frozen=True, slots=True)
 class RunPattern:

@@ -18,6 +18,7 @@ from truant.runs.models import MAX_LABEL, State
 from truant.runs.queries.history import RunFilter
 
 _YEARS = "Use a year from 1970 to 2199."
+_RECOVERED = "recovered"
 DEFAULT_DAYS = 30
 
 
@@ -69,7 +70,7 @@ class TaskFilterForm(_DatedForm):
 class RunForm(TaskFilterForm):
     component = forms.CharField(required=False, max_length=MAX_LABEL)
     kind = _choice("Kind", ANY, ("scheduled", "Scheduled"), ("ad_hoc", "Ad hoc"))
-    outcome = _choice("Outcome", ANY, *State.choices)
+    outcome = _choice("Outcome", ANY, *State.choices, (_RECOVERED, "Failed, then succeeded"))
     since = _day("From")
     until = _day("To")
 
@@ -81,7 +82,9 @@ class RunForm(TaskFilterForm):
         """Days are the viewer's, and both are included."""
         given = self.cleaned_data
         return RunFilter(
-            **{n: given[n] for n in ("task", "service", "environment", "component", "outcome")},
+            **{n: given[n] for n in ("task", "service", "environment", "component")},
+            outcome="" if given["outcome"] == _RECOVERED else given["outcome"],
+            recovered=given["outcome"] == _RECOVERED,
             team=given.get("team", ""),
             access=self._access,
             scheduled=given["kind"] == "scheduled" if given["kind"] else None,

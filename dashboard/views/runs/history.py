@@ -13,9 +13,14 @@ from dashboard.server.gate import access_of, gated
 from dashboard.views.paging import paginate
 from dashboard.views.runs.forms import RunForm
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
+from truant.accounts.access import Access
+from truant.catalog.models import Task
+from truant.catalog.policy import load_policy
+from truant.judge.facts import TaskKey
 from truant.judge.times import iso
 from truant.runs.models import State
 from truant.runs.queries.attempts import AttemptList
+from truant.runs.queries.due_times import with_due_times
 from truant.runs.queries.history import find_run, iter_runs, list_runs
 from truant.runs.queries.paging import cursor_text, parse_cursor
 from truant.runs.queries.run import Reconciliation, Run
@@ -39,6 +44,8 @@ _COLUMNS: dict[str, Callable[[Run], Cell]] = {
     "partition": lambda run: run.last.partition or run.attempts[0].partition,
     "cost_center": lambda run: run.last.cost_center or run.attempts[0].cost_center,
     "reconciliation": lambda run: run.reconciliation.value,
+    "due_at": lambda run: iso(run.due_at),
+    "seconds_after_due": lambda run: run.after_due,
 }
 _MEANINGS = {
     Reconciliation.COMPLETE: "It reported success, and a completion record confirms its output.",
@@ -60,7 +67,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
     found = (
         list_runs(form.wanted(), timezone.now(), PAGE_SIZE + 1, after) if form.is_valid() else []
     )
-    runs = found[:PAGE_SIZE]
+    runs = [*with_due_times(found[:PAGE_SIZE])]
     context = {
         "form": form,
         "runs": runs,
@@ -77,7 +84,7 @@ def export(request: HttpRequest, downloads: CsvDownloads) -> HttpResponseBase:
     form = RunForm(request.GET, access_of(request))
     if not form.is_valid():
         return render(request, "runs/list.html", {"form": form}, status=400)
-    runs = iter_runs(form.wanted(), timezone.now())
+    runs = with_due_times(iter_runs(form.wanted(), timezone.now()))
     rows = ([cell(run) for cell in _COLUMNS.values()] for run in runs)
     return downloads.start("truant-runs.csv", list(_COLUMNS), rows)
 
@@ -89,6 +96,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = find_run(pk, now, access_of(request))
     if run is None:
         raise Http404("There is no such run. The daily cleanup may have removed it.")
+    [run] = with_due_times([run])
     page = paginate(request, AttemptList(run, now, newest_first=True), ATTEMPTS_SHOWN)
     # Call `items()` here: in a template, `usage.items` would find a unit named "items" first.
     attempts = [
@@ -99,8 +107,19 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         "run": run,
         "attempts": attempts,
         "page": page,
-        "meaning": _MEANINGS.get(run.reconciliation),
+        "meaning": _meaning(run, access_of(request)),
         # A failed run may be retried.
         "may_change": run.state in (State.RUNNING, State.FAILED),
     }
     return render(request, "runs/run.html", context)
+
+
+def _meaning(run: Run, access: Access) -> str | None:
+    """Most jobs never send a completion record, so its absence is news only if one is required."""
+    if run.reconciliation is Reconciliation.NOT_CONFIRMED:
+        tasks = access.visible(Task.objects.filter(pk=run.task_id))
+        own = tasks.values_list("own_thresholds", flat=True).first()
+        policy = load_policy().for_task(TaskKey(run.service, run.environment, run.task), own)
+        if not policy.thresholds.require_completion:
+            return None
+    return _MEANINGS.get(run.reconciliation)

@@ -16,6 +16,7 @@ from truant.judge.schedules.schedule import MOST_LEAD, Schedule
 from truant.judge.thresholds import Thresholds
 from truant.judge.times import as_datetime
 from truant.runs.models import Summary
+from truant.runs.queries.due_times import with_due_times
 from truant.runs.queries.history import RunFilter, list_runs
 from truant.runs.totals.record.days import missed_among
 
@@ -34,12 +35,13 @@ class Timeline:
 
 
 def reported_runs(task: Task, now: float, limit: int, since: float | None = None) -> list[PastRun]:
+    wanted = RunFilter(task_id=task.pk, since=since, access=EVERYTHING)
     return [
         PastRun(
-            run.attempts[0].began,
+            run.began,
             run.state,
             run.duration,
-            run.scheduled_for,
+            run.due_at,
             run.scheduled,
             run.last.items_processed,
             run.id,
@@ -47,9 +49,7 @@ def reported_runs(task: Task, now: float, limit: int, since: float | None = None
             metrics=run.last.all_metrics,
             labels=place_of(run.last.host, run.last.partition, run.last.schedule_lane or ""),
         )
-        for run in list_runs(
-            RunFilter(task_id=task.pk, since=since, access=EVERYTHING), as_datetime(now), limit
-        )
+        for run in with_due_times(list_runs(wanted, as_datetime(now), limit))
     ]
 
 

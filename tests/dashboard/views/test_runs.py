@@ -9,6 +9,7 @@ from dashboard.views.runs import history
 from dashboard.views.runs.spreadsheet import MOST_AT_ONCE
 from tests.dashboard.callers import signed_in, user_in
 from tests.support.reported_runs import days_ago, report, report_run
+from truant.catalog.models import Override
 from truant.runs.models import Attempt
 from truant.runs.totals import counting
 
@@ -164,9 +165,15 @@ def test_a_runs_page_shows_each_attempt_with_its_text_as_text(viewer):
     ],
 )
 def test_a_runs_page_says_how_it_reconciles(viewer, states, label):
+    Override.objects.create(task="export", thresholds={"require_completion": True})
     for state in ["started", *states]:
         report("a", state, days_ago(1))
     assert f"<strong>{label}</strong>" in viewer.get(page_of("a")).text
+
+
+def test_a_plain_success_is_not_called_unconfirmed(viewer):
+    report_run("a", days_ago(1))
+    assert "not confirmed" not in viewer.get(page_of("a")).text
 
 
 def test_output_is_clean_and_says_where_it_was_cut(viewer):

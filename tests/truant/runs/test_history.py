@@ -90,6 +90,7 @@ def test_a_run_is_found_by_any_of_its_attempts_and_has_the_promised_shape(t):
         ({"task": "job", "service": "shop", "outcome": "failed"}, "attempt_by_task"),
         ({"service": "shop"}, "attempt_by_service"),
         ({"component": "api"}, "attempt_by_component"),
+        ({"recovered": True}, "attempt_recovered"),
     ],
 )
 def test_a_page_takes_a_few_statements_and_reads_an_index_in_order(t, wanted, index):

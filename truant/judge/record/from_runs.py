@@ -10,10 +10,18 @@ from typing import NamedTuple
 from truant.judge.lanes import LaneKind
 from truant.judge.outages import Gap, Outages
 from truant.judge.policy import TaskPolicy
+from truant.judge.record.matching import (
+    Era,
+    RecordedRun,
+    begins_era,
+    credit,
+    filled_in_period,
+    overlaps,
+    reach_before_era,
+)
 from truant.judge.record.outcomes import Mark, Outcome
 from truant.judge.schedules.expectation import Expectation
-from truant.judge.schedules.schedule import Schedule, lead_time
-from truant.judge.thresholds import HOUR
+from truant.judge.schedules.schedule import Schedule, credited_between, lead_time
 
 # Of several runs for one due time, the first of these counts. None stands for "too soon to say".
 _BEST_FIRST = (
@@ -25,37 +33,6 @@ _WORST_FIRST = (
     *(Outcome.FAILED, Outcome.MISSED, None, Outcome.UNKNOWN),
     *(Outcome.LATE, Outcome.ON_TIME, Outcome.SKIPPED),
 )
-
-
-class RecordedRun(NamedTuple):
-    """A run, which began with its first attempt and has the state of its last."""
-
-    began: float
-    state: str = "succeeded"
-    ad_hoc: bool = False
-    has_start: bool = True
-    finished: float | None = None
-    clock_runs_from: float = 0
-    """When its last attempt began, or last asked for more time."""
-    scheduled_for: float | None = None
-    clock_offset: float = 0
-    host: str = ""
-    partition: str = ""
-    schedule: str = ""
-
-    def lasted_until(self, moment: float) -> bool:
-        """To within a second, since a schedule is dated by the report that declared it."""
-        return self.state == "running" or (self.finished or self.began) > moment - 1
-
-
-class Era(NamedTuple):
-    """A stretch of time in which a schedule applied."""
-
-    schedule: Schedule
-    since: float
-    until: float = math.inf
-    lane: str = ""
-    """The schedule's name, if the task keeps several at once."""
 
 
 class ExpectedLane(NamedTuple):
@@ -96,18 +73,13 @@ class Reckoning:
 
     def marks(self, era: Era, runs: Sequence[RecordedRun], start: float) -> list[Mark]:
         """Those from `start` on. `runs` are in order, and reach back far enough to fill them."""
-        own = [
-            run
-            for run in runs
-            if run.began < era.until and (not era.lane or run.schedule in ("", era.lane))
-            if not run.ad_hoc or run.state == "succeeded"
-        ]
+        own = [run for run in runs if era.takes(run)]
         expectation = Expectation.of(era.schedule, era.since, self.policy, self.has_starts)
         count = self._of_calendar if era.schedule.every is None else self._of_period
         return [
             (int(at), outcome)
             for at, outcome in count(era, expectation, own, start)
-            if outcome is not None and at >= start and not _overlaps(self.pauses, at, at)
+            if outcome is not None and at >= start and not overlaps(self.pauses, at, at)
         ]
 
     def _of_calendar(
@@ -121,16 +93,21 @@ class Reckoning:
         # With its neighbours, so that each run can be credited to one of them.
         around = [previous or -math.inf, *dues, coming or math.inf]
         around.append((coming and schedule.next_after(coming)) or math.inf)
+
+        def credited(moment: float) -> float:
+            index = min(max(bisect_right(around, moment), 1), len(around) - 1)
+            return credited_between(around[index - 1], around[index], moment, expectation.early_by)
+
         filled = defaultdict(list)
         for run in runs:
-            due, began = self._credit(run, around, expectation)
+            due, began = credit(run, credited, expectation)
             if due >= first and (not run.ad_hoc or began - due <= expectation.allowance(due)):
                 filled[due].append((run, began))
         if coming is not None and coming <= era.until:
             self.changes_at = min(self.changes_at, coming)
             dues = [*dues, coming] if coming in filled else dues
         for index, due in enumerate(dues, 1):
-            if due > era.since or self._begins_era(era, expectation, due, filled[due]):
+            if due > era.since or begins_era(era, expectation, due, filled[due]):
                 opens = due - lead_time(expectation.early_by, due - around[index - 1])
                 yield due, self._of_due_time(era, expectation, (opens, due), filled[due])
 
@@ -148,35 +125,6 @@ class Reckoning:
                 dues += [*self.due_times(schedule, start, first), last]
                 start = last
         return dues + self.due_times(schedule, start, end)
-
-    def _credit(
-        self, run: RecordedRun, dues: list[float], expectation: Expectation
-    ) -> tuple[float, float]:
-        """The due time that the run counts for, and its start by the clock that started it."""
-
-        def credited(moment: float) -> float:
-            index = min(max(bisect_right(dues, moment), 1), len(dues) - 1)
-            latest, coming = dues[index - 1], dues[index]
-            is_early = coming - moment <= lead_time(expectation.early_by, coming - latest)
-            return coming if is_early else latest
-
-        due, shown = credited(run.scheduled_for or run.began), run.began + run.clock_offset
-        if run.clock_offset and run.began - due > expectation.missed_after:
-            by_its_clock = credited(run.scheduled_for or shown)
-            if abs(shown - by_its_clock) < run.began - due:
-                return by_its_clock, shown
-        return due, run.began
-
-    def _begins_era(
-        self, era: Era, expectation: Expectation, due: float, runs: list[tuple[RecordedRun, float]]
-    ) -> bool:
-        """Whether the era began with a run for this due time, rather than with a trial by hand."""
-        following = era.schedule.next_after(due) or math.inf
-        latest = due + max(expectation.allowance(due), min(HOUR, (following - due) / 2))
-        return any(
-            (began <= latest or run.scheduled_for) and run.lasted_until(era.since)
-            for run, began in runs
-        )
 
     def _of_due_time(
         self,
@@ -228,8 +176,8 @@ class Reckoning:
 
         for run in runs:
             if run.lasted_until(era.since):
-                if run.began > due + allowance:
-                    yield from unfilled_before(run.began - period + lead)
+                if (filled := filled_in_period(run.began, due, expectation)) > due:
+                    yield from unfilled_before(filled - period / 2)
                 if not run.ad_hoc:
                     yield run.began, self._of_run(run, run.began, due, expectation)
                 elif run.began > due + allowance:
@@ -274,12 +222,7 @@ class Reckoning:
         self.open_from, self.changes_at = min(self.open_from, since), min(self.changes_at, until)
 
     def _was_blind(self, start: float, end: float) -> bool:
-        return self.outages.during(start, end) is not None or _overlaps(self.unseen, start, end)
-
-
-def reach_before_era(policy: TaskPolicy) -> float:
-    """The run that begins an era may be for a due time up to this long before it."""
-    return max(HOUR, policy.thresholds.missed_after)
+        return self.outages.during(start, end) is not None or overlaps(self.unseen, start, end)
 
 
 def recount_from(eras: Iterable[Era], policy: TaskPolicy, changed: float) -> float:
@@ -321,7 +264,3 @@ def with_sealed_marks(
 def _improved(stored: Outcome, fresh: Outcome) -> Outcome:
     no_run = (Outcome.MISSED, Outcome.UNKNOWN)
     return fresh if stored in (*no_run, Outcome.FAILED) and fresh not in no_run else stored
-
-
-def _overlaps(stretches: Iterable[Gap], start: float, end: float) -> bool:
-    return any(one.start <= end and start <= one.end for one in stretches)

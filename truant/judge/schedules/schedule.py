@@ -88,8 +88,7 @@ class Schedule:
 
     def credit(self, start: float, early_by: float | None) -> float | None:
         """The due time that a run starting at `start` counts for. A period has none."""
-        latest, coming = self._finder.around(start)
-        return _finite(coming if coming - start <= lead_time(early_by, coming - latest) else latest)
+        return _finite(credited_between(*self._finder.around(start), start, early_by))
 
     def earliest_start(self, due: float, early_by: float | None) -> float:
         """The earliest that a run may start and still count for this due time."""
@@ -100,6 +99,11 @@ class Schedule:
         if self.every is not None:
             return words.period_words(self.every)
         return "; ".join(map(words.pattern_words, self._finder.patterns))
+
+
+def credited_between(latest: float, coming: float, start: float, early_by: float | None) -> float:
+    """Which of the two due times on either side of its start a run counts for."""
+    return coming if coming - start <= lead_time(early_by, coming - latest) else latest
 
 
 def lead_time(early_by: float | None, since_previous: float) -> float:

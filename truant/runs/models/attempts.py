@@ -39,6 +39,8 @@ _FAILED = _is_latest("failed_at", "succeeded_at", "skipped_at")
 _SUCCEEDED = _is_latest("succeeded_at", "skipped_at")
 _SKIPPED = Q(skipped_at__isnull=False)
 _ONLY_FAILED_ITEMS = Q(items_failed__gt=0) & (Q(items_processed=None) | Q(items_processed=0))
+MAY_HAVE_RECOVERED = Q(outcome="succeeded") & (Q(attempt__gt=1) | Q(failed_at__isnull=False))
+"""The successes that may have followed a failure. A plain success stays out of their index."""
 
 
 class Attempt(models.Model):
@@ -184,6 +186,11 @@ class Attempt(models.Model):
                 fields=["task", "succeeded_at"],
                 condition=Q(succeeded_at__isnull=False, items_processed__isnull=False),
                 name="attempt_counted",
+            ),
+            models.Index(
+                fields=["outcome", "ad_hoc", "began"],
+                condition=MAY_HAVE_RECOVERED,
+                name="attempt_recovered",
             ),
         ]
 

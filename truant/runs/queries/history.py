@@ -6,13 +6,13 @@ from datetime import datetime
 from itertools import islice, product
 from typing import Any
 
-from django.db.models import Exists, Q, QuerySet, Subquery, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Value
 
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task
 from truant.catalog.policy import load_policy
-from truant.runs.models import STORED_STATES, Attempt, State
+from truant.runs.models import MAY_HAVE_RECOVERED, STORED_STATES, Attempt, State
 from truant.runs.queries.loading import PAGE, later_attempts, load_runs
 from truant.runs.queries.run import Cursor, Run
 
@@ -22,6 +22,7 @@ _SEPARATE_OWNERS = 8
 _FEW_RUNS = 2000
 # Up to this many are listed by id in the query. More are given as a subquery.
 _LISTED_OWNERS = 200
+_NOT_FAILED = (State.SUCCEEDED, State.SKIPPED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,8 @@ class RunFilter:
     scheduled: bool | None = None
     outcome: str = ""
     """A value of `State`."""
+    recovered: bool = False
+    """Only runs that succeeded after an attempt that failed or never ended."""
     since: float | None = None
     until: float | None = None
     access: Access = field(kw_only=True)
@@ -102,6 +105,12 @@ def _index_scans(wanted: RunFilter) -> list[QuerySet[Attempt]]:
     if wanted.component:
         last = last.filter(component=wanted.component, component__gt="")
     outcome = State.RUNNING if wanted.outcome == State.LOST else wanted.outcome
+    if wanted.recovered:
+        same_run = Attempt.objects.filter(task=OuterRef("task"), run_id=OuterRef("run_id"))
+        # `failed_at` also finds an attempt that reported a failure, and later its success.
+        failed = same_run.filter(Q(failed_at__isnull=False) | ~Q(outcome__in=_NOT_FAILED))
+        last = last.filter(MAY_HAVE_RECOVERED, Exists(failed))
+        outcome = outcome or State.SUCCEEDED
     kinds = [False, True] if wanted.scheduled is None else [not wanted.scheduled]
     outcomes = [str(stored) for stored in ([outcome] if outcome else STORED_STATES)]
     # A bare boolean would be written "NOT ad_hoc", for which SQLite uses no index.

@@ -91,7 +91,10 @@ class Run:
     duration: float | None
     """The sum of its attempts' durations, without the waits between them."""
     scheduled_for: float | None
+    """The due time that it reported."""
     committed_at: float | None
+    credited_to: float | None = None
+    """If it reported none, the one that follows from the schedule. `with_due_times` finds it."""
 
     @property
     def last(self) -> RunAttempt:
@@ -100,6 +103,10 @@ class Run:
     @property
     def cursor(self) -> Cursor:
         return Cursor(self.last.began, self.id)
+
+    @property
+    def began(self) -> float:
+        return self.attempts[0].began
 
     @property
     def started_at(self) -> float | None:
@@ -115,9 +122,18 @@ class Run:
 
     @property
     def delay(self) -> float | None:
-        """How long it waited between its due time and its start."""
+        """The time from its reported due time to its reported start."""
         due, start = self.scheduled_for, self.started_at
         return None if due is None or start is None else round(start - due, 6)
+
+    @property
+    def due_at(self) -> float | None:
+        return self.credited_to if self.scheduled_for is None else self.scheduled_for
+
+    @property
+    def after_due(self) -> float | None:
+        """The time from `due_at` to its start or, if it reported none, to its first report."""
+        return None if self.due_at is None else round(self.began - self.due_at, 6)
 
     @property
     def reconciliation(self) -> Reconciliation:

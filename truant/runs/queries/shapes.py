@@ -47,6 +47,11 @@ class RunShape(JsonShape):
     scheduled_for: datetime | None
     scheduled: bool
     delay_seconds: Annotated[float | None, "delay"]
+    """From `scheduled_for` to its start, if the job reported both."""
+    due_at: datetime | None
+    """`scheduled_for`, or else the due time of its task's schedule that it counts for."""
+    seconds_after_due: Annotated[float | None, "after_due"]
+    """From `due_at` to its start or, if it reported none, to its first report."""
     reconciliation: str | None
     attempt_count: int
     attempts: list[AttemptShape]

@@ -15,6 +15,7 @@ from truant.judge.times import iso
 from truant.runs.models import State
 from truant.runs.output import as_seen
 from truant.runs.queries.attempts import AttemptList
+from truant.runs.queries.due_times import with_due_times
 from truant.runs.queries.history import RunFilter, list_runs
 from truant.runs.queries.run import Reconciliation, Run
 from truant.runs.queries.shapes import AttemptShape, RunShape
@@ -30,6 +31,9 @@ class Command(console.Command):
         parser.add_argument("--service", metavar="NAME", default="")
         parser.add_argument("--environment", metavar="NAME", default="")
         parser.add_argument("--state", choices=State.values, default="")
+        parser.add_argument(
+            "--recovered", action="store_true", help="only runs that failed and then succeeded"
+        )
         parser.add_argument("--limit", metavar="N", type=int, default=100, help="default: 100")
         parser.add_argument("--json", action="store_true", help="print a list, with all attempts")
 
@@ -40,9 +44,11 @@ class Command(console.Command):
             name: options[name].encode(errors="replace").decode()
             for name in ("task", "service", "environment")
         }
-        wanted = RunFilter(outcome=options["state"], **names, access=EVERYTHING)
+        wanted = RunFilter(
+            outcome=options["state"], recovered=options["recovered"], **names, access=EVERYTHING
+        )
         now = timezone.now()
-        runs = list_runs(wanted, now, options["limit"])
+        runs = [*with_due_times(list_runs(wanted, now, options["limit"]))]
         if options["json"]:
             for piece in _json_pieces(runs, now):
                 self.stdout.write(piece, ending="")
@@ -71,4 +77,4 @@ def _cells(run: Run) -> list[object]:
     unreported = run.reconciliation is Reconciliation.NOT_REPORTED
     note = run.reconciliation if unreported else as_seen(run.last.error or run.last.message)
     where = [f"{run.service}/{run.environment}", run.task, run.run_id]
-    return [iso(run.attempts[0].began), *where, run.state, run.attempt_count, took, note[:60]]
+    return [iso(run.began), *where, run.state, run.attempt_count, took, note[:60]]

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from truant.db.bulk import among, update_rows
 from truant.judge.outages import Gap, Outages
 from truant.judge.record.from_runs import (
     Reckoning,
-    RecordedRun,
     recount_from,
     with_sealed_marks,
 )
+from truant.judge.record.matching import RecordedRun
 from truant.judge.record.outcomes import Mark, Outcome
 from truant.judge.schedules.schedule import MOST_LEAD, Schedule
 from truant.judge.thresholds import DAY
@@ -26,10 +26,6 @@ from truant.runs.totals.record.tasks import CountedTask, read_tasks
 from truant.runs.totals.total import Save, Total
 from truant.runs.uptime import read_record
 
-# One run from a clock that shows the year 2000 must not add decades of due times. So the record
-# reaches back from a task's declaration by at most this long, and about this many due times.
-_LONGEST_REACH = 3 * 366 * DAY
-_MOST_DUE_TIMES_BACK = 600_000
 # A shorter jump of the clock may have been a virtual machine that was paused, with real due times.
 _LONGEST_CREDIBLE_JUMP = 7 * DAY
 _REMOVABLE = (Outcome.ON_TIME, Outcome.LATE, Outcome.SKIPPED)
@@ -122,27 +118,16 @@ def _start(task: CountedTask, changed_from: float | None, now: float) -> float:
     since = min(known.open_from or 0, now if changed_from is None else changed_from, now)
     if known.schedule_changed != known.counted_schedule_changed:
         since = min(since, known.schedule_changed or since)
-    since = max(since, min(now, _earliest_first_run(task)))
+    since = max(since, min(now, task.earliest_first_run))
     # Any run that has changed may turn out to be the first.
     eras = [first._replace(since=min(first.since, known.first_run or since, since)), *task.eras[1:]]
     return recount_from(eras, task.policy, since)
-
-
-def _earliest_first_run(task: CountedTask) -> float:
-    schedule, since = task.eras[0][:2]
-    upcoming = schedule.between(since, math.inf, 2)
-    gap = upcoming[1] - upcoming[0] if len(upcoming) == 2 else math.inf
-    return since - min(_LONGEST_REACH, _MOST_DUE_TIMES_BACK * gap)
 
 
 def _lead(task: CountedTask) -> float:
     """How long before its due time a run may begin."""
     early_by = task.policy.thresholds.early_by
     return MOST_LEAD if early_by is None else early_by
-
-
-def _has_period(task: CountedTask) -> bool:
-    return any(era.schedule.every for era in task.eras)
 
 
 def _runs_from(
@@ -154,7 +139,8 @@ def _runs_from(
         if task.stored.has_reported
     }
     runs = read_runs(since, {pk: task.policy.thresholds for pk, task in tasks.items()}, now)
-    for pk, began in last_starts({pk: since[pk] for pk in since if _has_period(tasks[pk])}).items():
+    periods = [(pk, at) for pk, at in since.items() if tasks[pk].has_period]
+    for (pk, _), began in last_starts(periods).items():
         runs[pk] += [_restart_of_period(began)] if began else []
     return runs
 
@@ -173,15 +159,14 @@ def _from_reports(
     due_times: _DueTimes,
     now: float,
 ) -> tuple[list[Mark], _Progress]:
-    known, eras, stored = task.stored, list(task.eras), days.marks()
-    first_run = _first_run(task, runs)
-    if first_run and task.knows_first_schedule:
-        eras[0] = eras[0]._replace(since=min(eras[0].since, first_run))
+    known, stored = task.stored, days.marks()
+    first_run = task.first_run(run.began for run in runs if not run.ad_hoc)
+    eras = task.eras_from(first_run)
     counted_until = math.inf if known.open_from is None else known.open_from
     unseen = list(task.refusals)
     if known.horizon:
         unseen.append(Gap(0, min(known.horizon, counted_until)))
-    if known.horizon and _has_period(task):
+    if known.horizon and task.has_period:
         removed = (at for at, outcome in stored if at < known.horizon and outcome in _REMOVABLE)
         runs = [*runs, *map(_restart_of_period, removed)]
     runs.sort(key=attrgetter("began"))
@@ -202,18 +187,10 @@ def _from_reports(
     fresh = sorted(mark for marks in by_lane.values() for mark in marks)
     kept = bisect_left(stored, (start,))
     # A run that the cleanup removed may have been early for a due time after the horizon.
-    horizon = known.horizon + (0 if _has_period(task) else _lead(task))
+    horizon = known.horizon + (0 if task.has_period else _lead(task))
     if known.horizon and start < horizon and stored:
         sealed = Gap(stored[0][0], math.floor(counted_until))
         fresh = with_sealed_marks(stored[kept:], fresh, sealed, math.floor(horizon))
     count_at = reckoning.changes_at if reckoning.changes_at < math.inf else None
     progress = _Progress(reckoning.open_from, count_at, first_run, known.schedule_changed)
     return [*stored[:kept], *fresh], progress
-
-
-def _first_run(task: CountedTask, runs: Sequence[RecordedRun]) -> float | None:
-    known = task.stored.first_run or math.inf
-    if earlier := [run.began for run in runs if run.began < known and not run.ad_hoc]:
-        floor = _earliest_first_run(task)
-        known = min((began for began in earlier if began >= floor), default=known)
-    return known if known < math.inf else None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from truant.judge.record.from_runs import RecordedRun
+from truant.judge.record.matching import RecordedRun
 from truant.judge.thresholds import Thresholds
 from truant.runs.models import STORED_STATES, State
 from truant.runs.sql import IS_FIRST_ATTEMPT, greatest, over_rows
@@ -59,8 +59,8 @@ def read_runs(
     return runs
 
 
-def last_starts(before: Mapping[int, float]) -> dict[int, float]:
-    """By task id, the last start before its moment from which a period counts anew, or 0."""
+def last_starts(before: Sequence[tuple[int, float]]) -> dict[tuple[int, float], float]:
+    """For each task id and moment, the last earlier start from which a period counts anew, or 0."""
     kinds = [*((state, "FALSE") for state in STORED_STATES), (State.SUCCEEDED, "TRUE")]
     each = (
         f"""COALESCE((SELECT a.began FROM runs_attempt a WHERE a.task_id = v.task_id
@@ -68,8 +68,9 @@ def last_starts(before: Mapping[int, float]) -> dict[int, float]:
             AND {IS_FIRST_ATTEMPT} ORDER BY a.began DESC LIMIT 1), 0)"""
         for state, ad_hoc in kinds
     )
-    sql = f"SELECT v.task_id, {greatest(*each)} FROM v"
-    return dict(over_rows(sql, list(before.items()), "task_id, since"))
+    rows = [(number, *one) for number, one in enumerate(before)]
+    sql = f"SELECT v.number, {greatest(*each)} FROM v"
+    return {before[n]: began for n, began in over_rows(sql, rows, "number, task_id, since")}
 
 
 def _run(attempts: Sequence[_Attempt], limits: Thresholds, now: float) -> RecordedRun:

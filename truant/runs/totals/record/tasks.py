@@ -15,20 +15,27 @@ from truant.judge.facts import TaskKey
 from truant.judge.lanes import LaneKind
 from truant.judge.outages import Gap
 from truant.judge.policy import TaskPolicy
-from truant.judge.record.from_runs import Era, ExpectedLane
+from truant.judge.record.from_runs import ExpectedLane
+from truant.judge.record.matching import Era
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.thresholds import DAY
 from truant.runs.lanes import expected_lanes
 from truant.runs.models import Lane, Pause, RefusedReports
 from truant.runs.sql import select
 
+# One run from a clock that shows the year 2000 must not add decades of due times. So the record
+# reaches back from a task's declaration by at most this long, and about this many due times.
+_LONGEST_REACH = 3 * 366 * DAY
+_MOST_DUE_TIMES_BACK = 600_000
 _COLUMNS = """
     SELECT t.id, s.name, s.environment, t.name, t.schedule, t."every", t.timezone, t.dialect,
         t.schedule_changed, t.schedule_origin, t.sources, t.last_start, m.task_id IS NOT NULL,
         COALESCE(m.horizon, 0), m.has_starts, m.has_schedules,
         m.clocks <> '' OR m.last_scheduled_for > 0, c.open_from, c.first_run, c.schedule_changed
     FROM catalog_task t JOIN catalog_service s ON s.id = t.service_id
-    JOIN runs_countingstate c ON c.task_id = t.id LEFT JOIN runs_summary m ON m.task_id = t.id
+    LEFT JOIN runs_countingstate c ON c.task_id = t.id
+    LEFT JOIN runs_summary m ON m.task_id = t.id
 """
 
 
@@ -77,6 +84,31 @@ class CountedTask:
         """Reports say more than metrics, but only of a task that has a schedule."""
         is_polled = self.stored.sources not in WITHOUT_METRICS
         return bool(self.eras) and (self.stored.has_reported or not is_polled)
+
+    @property
+    def has_period(self) -> bool:
+        return any(era.schedule.every for era in self.eras)
+
+    @property
+    def earliest_first_run(self) -> float:
+        schedule, since = self.eras[0][:2]
+        upcoming = schedule.between(since, math.inf, 2)
+        gap = upcoming[1] - upcoming[0] if len(upcoming) == 2 else math.inf
+        return since - min(_LONGEST_REACH, _MOST_DUE_TIMES_BACK * gap)
+
+    def first_run(self, starts: Iterable[float]) -> float | None:
+        """When its first scheduled run began: the one counted so far, or an earlier of these."""
+        known = self.stored.first_run or math.inf
+        if earlier := [began for began in starts if began < known]:
+            floor = self.earliest_first_run
+            known = min((began for began in earlier if began >= floor), default=known)
+        return known if known < math.inf else None
+
+    def eras_from(self, first_run: float | None) -> list[Era]:
+        first, *later = self.eras
+        if first_run and self.knows_first_schedule:
+            first = first._replace(since=min(first.since, first_run))
+        return [first, *later]
 
 
 def read_tasks(task_ids: Collection[int]) -> dict[int, CountedTask]:
