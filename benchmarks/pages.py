@@ -88,7 +88,7 @@ def _get(truant: Instance, session: requests.Session, path: str) -> None:
 
 def _count_runs(truant: Instance) -> None:
     """No timer has counted the seeded runs, and a page leaves so many to the timer."""
-    if truant.start("truant", "shell", "--no-imports", "-c", _COUNT).wait():
+    if truant.start("truant", "shell", "--no-imports", "-c", _COUNT).popen.wait():
         raise RuntimeError("The seeded runs could not be counted")
 
 

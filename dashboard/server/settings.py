@@ -129,6 +129,7 @@ TEMPLATES = [
 ROOT_URLCONF = "dashboard.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 USE_I18N = False
+FORMAT_MODULE_PATH = "dashboard.server.formats"
 LOGIN_URL = "/accounts/login/"
 LOGIN_REDIRECT_URL = "/"
 LOGOUT_REDIRECT_URL = LOGIN_URL

@@ -13,7 +13,8 @@ from truant.judge.durations import duration_in_words, format_duration
 from truant.judge.metrics.names import DURATION, value_in_words
 from truant.judge.record.outcomes import percentage
 from truant.judge.times import as_datetime, iso
-from truant.runs.output import as_seen, reached_limit
+from truant.runs.output import reached_limit
+from truant.terminal import as_seen
 
 register = template.Library()
 Moment = datetime | float | str | None
@@ -101,8 +102,8 @@ def duration_with_exact(seconds: Figure) -> str:
     """Markup, so not for an attribute. A rounded duration offers its exact seconds."""
     if seconds is None or isinstance(seconds, str):
         return NOTHING
-    # Clocks tell no more than microseconds.
-    measured = round(float(seconds), 6)
+    # Finer digits are only what is left over from subtracting moments as floats.
+    measured = round(float(seconds), 6 if abs(seconds) < 1 else 3)
     if _rounded_seconds(measured) == measured:
         return duration(measured)
     return _rounded(duration(measured), f"{_every_digit(measured)} s")

@@ -9,8 +9,8 @@ from itertools import islice
 from notifications.channels.message import last_lines, one_line
 from truant.runs.evidence.streaks import ERROR_SHOWN
 from truant.runs.masking import mask_passwords
-from truant.runs.output import as_seen
 from truant.runs.queries.causes import OUTPUT_READ
+from truant.terminal import as_seen
 
 MOST_LINES = 10
 LONGEST = 1000

@@ -1,14 +1,17 @@
 """Figures, moments and jobs' text as pages show them."""
 
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+from django.contrib.admin.utils import display_for_value
 from django.template import Context, Template
 from django.utils import timezone
 
 from truant.runs import fields
-from truant.runs.output import as_seen, reached_limit
+from truant.runs.output import reached_limit
 from truant.runs.protocols.pings import _masked_end
+from truant.terminal import as_seen
 
 
 def shown(filters, value):
@@ -51,6 +54,12 @@ def test_only_zero_reads_0_and_a_rounded_figure_offers_the_exact_one(filters, va
 def test_a_moment_names_its_zone(zone, end):
     with timezone.override(zone):
         assert shown("moment", "2021-01-05T00:00:00Z").endswith(f">5 Jan 2021 {end}</time>")
+
+
+def test_a_moment_in_the_admin_names_its_zone():
+    with timezone.override("Europe/Berlin"):
+        text = display_for_value(datetime(2021, 1, 5, tzinfo=UTC), "-")
+    assert text == "5 Jan 2021 01:00 CET"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from truant.accounts.access import EVERYTHING
 from truant.db.bulk import among
 from truant.judge.durations import parse_duration
 from truant.judge.times import parse_time
+from truant.terminal import as_seen
 
 _VERBS = {
     "ack": (Action.ACKNOWLEDGED, "say that you are on it, which stops reminders and escalation"),
@@ -92,7 +93,7 @@ class Command(console.Command):
             "Expected": issue.explain(now).expected,
             "Seen": shape["summary"],
             "Ended": issue.ending and issue.ending.note,
-            "Error": issue.details.get("error"),
+            "Error": as_seen(issue.details.get("error") or ""),
             "Runbook": issue.runbook,
             "URL": issue.url,
         }

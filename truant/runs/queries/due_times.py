@@ -6,15 +6,17 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from truant.catalog.models import Task
+from truant.db.bulk import among
 from truant.judge.lanes import LaneKind
 from truant.judge.record.matching import RecordedRun
 from truant.judge.record.single_run import Match, Matcher
-from truant.runs.queries.loading import PAGE
 from truant.runs.queries.run import Run
 from truant.runs.sql import SAME_RUN, id_among, over_rows
 from truant.runs.totals.record.runs import last_starts
 from truant.runs.totals.record.tasks import CountedTask, read_tasks
 
+_AT_ONCE = 1000
 # The first few successes of a lane around a due time. One of them is the run that was due.
 _OTHER_SUCCESSES = """
     SELECT n.id FROM runs_attempt n
@@ -44,7 +46,7 @@ class _Window(NamedTuple):
 def with_due_times(runs: Iterable[Run]) -> Iterator[Run]:
     """The same runs, each with the due time that it counts for in its task's record, if any."""
     remaining = iter(runs)
-    while page := list(islice(remaining, PAGE)):
+    while page := list(islice(remaining, _AT_ONCE)):
         found = _due_times([run for run in page if run.scheduled and run.scheduled_for is None])
         yield from (
             replace(run, credited_to=found[run.id]) if run.id in found else run for run in page
@@ -53,7 +55,10 @@ def with_due_times(runs: Iterable[Run]) -> Iterator[Run]:
 
 def _due_times(runs: Sequence[Run]) -> dict[int, float]:
     """By the id of each run that has one."""
-    tasks = read_tasks({run.task_id for run in runs}) if runs else {}
+    owners = Task.objects.filter(among("pk", {run.task_id for run in runs}))
+    once_scheduled = owners.exclude(schedule="", every=None, schedule_changed=None)
+    ids = list(once_scheduled.values_list("pk", flat=True)) if runs else []
+    tasks = read_tasks(ids) if ids else {}
     runs = [run for run in runs if run.task_id in tasks and tasks[run.task_id].eras]
     previous = last_starts([(r.task_id, r.began) for r in runs if tasks[r.task_id].has_period])
     matched: list[tuple[Run, Matcher, Match]] = []

@@ -13,12 +13,12 @@ from truant.accounts.access import EVERYTHING
 from truant.judge.durations import format_duration
 from truant.judge.times import iso
 from truant.runs.models import State
-from truant.runs.output import as_seen
 from truant.runs.queries.attempts import AttemptList
 from truant.runs.queries.due_times import with_due_times
 from truant.runs.queries.history import RunFilter, list_runs
 from truant.runs.queries.run import Reconciliation, Run
 from truant.runs.queries.shapes import AttemptShape, RunShape
+from truant.terminal import as_seen
 
 MAX_LIMIT = 1_000_000
 

@@ -1,0 +1,1 @@
+"""Django looks here for date formats, in a folder for each language."""
