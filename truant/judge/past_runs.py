@@ -32,8 +32,6 @@ class PastRun:
     scheduled: bool = True
     items: int | None = None
     id: int | None = None
-    clock_ahead: float = 0
-    """By how many seconds its host's clock was fast, and so started it early."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     """Its host, partition and schedule."""

@@ -1,6 +1,5 @@
 """The "allow longer" page, which raises one threshold for one task and changes nothing else."""
 
-from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -114,11 +113,6 @@ def _suggestion(
             runs = gauge_timeline(task, limits, start, now).runs
         except ConnectionFailure as error:
             store_error = failure_in_words(error, access)
-    if schedule := facts.schedule:
-        runs = [
-            replace(r, due=r.due or schedule.credit(r.start + r.clock_ahead, limits.early_by))
-            for r in runs
-        ]
     past = [span for run in runs if (span := _span(run, name)) is not None]
     # A job that reports only its finish is allowed more than `missed_after` says.
     allowed = getattr(limits, name) or 0
@@ -139,7 +133,7 @@ def _suggestion(
 
 def _span(run: PastRun, name: str) -> float | None:
     """The length of time in a past run that the named threshold limits, if it is known."""
-    delay = max(0, run.start - run.due) if run.due and run.scheduled else None
+    delay = max(0, run.delay) if run.delay is not None and run.scheduled else None
     took = run.duration if run.state == "succeeded" else None
     to_end = None if delay is None or took is None else delay + took
     return {"missed_after": delay, "overrun_after": took, "deadline": to_end}.get(name)

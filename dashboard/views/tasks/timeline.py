@@ -45,7 +45,6 @@ def reported_runs(task: Task, now: float, limit: int, since: float | None = None
             run.scheduled,
             run.last.items_processed,
             run.id,
-            clock_ahead=max(0, run.attempts[0].clock_offset or 0),
             metrics=run.last.all_metrics,
             labels=place_of(run.last.host, run.last.partition, run.last.schedule_lane or ""),
         )
