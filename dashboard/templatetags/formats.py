@@ -103,7 +103,7 @@ def duration_with_exact(seconds: Figure) -> str:
     if seconds is None or isinstance(seconds, str):
         return NOTHING
     # Finer digits are only what is left over from subtracting moments as floats.
-    measured = round(float(seconds), 6 if abs(seconds) < 1 else 3)
+    measured = round(float(seconds), 6 if -1 < seconds < 1 else 3)
     if _rounded_seconds(measured) == measured:
         return duration(measured)
     return _rounded(duration(measured), f"{_every_digit(measured)} s")
