@@ -96,7 +96,7 @@ def _measure(shape: Shape, server: PostgreSQL | None) -> dict[str, float]:
     database = server.url(server.create_database()) if server else ""
     with seeded(TASKS, shape.runs, shape.services, DATABASE_URL=database) as truant:
         build(truant, shape)
-        return json.loads(call_inside(truant, "operations", "print_costs()"))
+        return json.loads(call_inside(truant, "harness.operations", "print_costs()"))
 
 
 def build(truant: Instance, shape: Shape) -> None:

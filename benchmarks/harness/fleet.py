@@ -78,14 +78,14 @@ def seed(instance: Instance, tasks: int, runs: int, services: int = 10) -> None:
     They are declared hourly, and their UUIDs are `UUID % N`.
     One run in 50 failed, but no task's latest.
     """
-    call_inside(instance, "fleet", f"fill({tasks}, {runs}, {services})")
+    call_inside(instance, "harness.fleet", f"fill({tasks}, {runs}, {services})")
 
 
 def call_inside(instance: Instance, module: str, call: str) -> str:
     """What a function of a module of the benchmarks prints when run in the instance's Django."""
     root = str(Path(__file__).parents[2])
-    load = f"import sys; sys.path.append({root!r}); from benchmarks import {module}"
-    return instance.python(f"{load}; {module}.{call}")
+    load = f"import sys; sys.path.append({root!r}); import benchmarks.{module}"
+    return instance.python(f"{load}; benchmarks.{module}.{call}")
 
 
 def fill(tasks: int, runs: int, services: int) -> None:
