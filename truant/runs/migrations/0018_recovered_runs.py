@@ -7,7 +7,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ('catalog', '0017_status_links'),
-        ('runs', '0016_scheduler_lists'),
+        ('runs', '0017_wording'),
     ]
 
     operations = [
