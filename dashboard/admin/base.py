@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.paginator import Paginator
 from django.db import transaction
 from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
@@ -16,9 +17,17 @@ from dashboard.server.gate import actor_of
 from truant.catalog.configuration import delete_rows, save_rows
 
 
+class _LastPagePaginator(Paginator):
+    """Shows the last page in place of one that an action has emptied."""
+
+    def validate_number(self, number: Any) -> int:
+        return super().validate_number(min(int(number), self.num_pages))
+
+
 class TruantAdmin(AuditedAdmin):
     """Writes through the model's operations, which the config file calls too."""
 
+    paginator = _LastPagePaginator
     show_facets = admin.ShowFacets.NEVER
     intro = ""
     """What to know before using the page. It follows the purpose that the menu gives."""

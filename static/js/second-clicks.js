@@ -1,7 +1,7 @@
 // After a click that acts, something else may come to lie under the pointer: the next row, a menu,
 // or what a menu had covered. A second click in the same place was not meant for that.
 
-const ACTING = "dialog, :is([data-triage], [data-in-place]) button, button[form=triage]";
+const ACTING = "dialog, :is([data-triage], [data-in-place]) button, button[form=triage], .pick";
 const SAME_PLACE_PX = 20;
 const TOO_SOON_MS = 1000;
 
@@ -11,6 +11,8 @@ function isUnmeant(event) {
   if (!last || Math.hypot(event.clientX - last.x, event.clientY - last.y) > SAME_PLACE_PX) {
     return false;
   }
+  // A click on a label is passed on to its box, and ticking twice does no harm.
+  if (last.wasTick && event.target.closest(".pick")) return false;
   const id = event.target.closest("button")?.id;
   const isSameButton = id && id === last.id;
   return event.detail > 1 || (!isSameButton && performance.now() - last.at < TOO_SOON_MS);
@@ -21,9 +23,10 @@ function onClick(event) {
   if (isUnmeant(event)) {
     event.preventDefault();
     event.stopImmediatePropagation();
-  } else if (event.target.closest(ACTING) && !event.target.matches("input, label")) {
+  } else if (event.target.closest(ACTING) && !event.target.closest("dialog :is(input, label)")) {
     const id = event.target.closest("button")?.id;
-    last = { x: event.clientX, y: event.clientY, id, at: performance.now() };
+    const wasTick = Boolean(event.target.closest(".pick"));
+    last = { x: event.clientX, y: event.clientY, id, wasTick, at: performance.now() };
   } else {
     last = null;
   }

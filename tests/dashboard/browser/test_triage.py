@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.dashboard.browser.pages import names, serious_findings
 from tests.dashboard.views.scene import in_instance
 
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 390, "height": 1400}, "has_touch": True, "is_mobile": True}
 SERVICES = ("scripted", "plain", "phone", "twice", "quick", "failure", "gone")
 
 
@@ -89,13 +89,22 @@ def test_on_a_phone_a_tap_beside_a_menu_only_closes_it(site, visit):
     page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
     row(page, "a").get_by_title("Snooze").tap()
     assert serious_findings(page) == []
-    beneath = row(page, "b").get_by_title("Ignore").bounding_box()
-    page.touchscreen.tap(beneath["x"] + beneath["width"] - 2, beneath["y"] + 20)
+    beneath = row(page, "e").get_by_title("Ignore").bounding_box()
+    page.touchscreen.tap(beneath["x"] + 20, beneath["y"] + 20)
     expect(page.get_by_role("dialog")).to_have_count(0)
+    page.get_by_role("button", name="More").tap()
+    row(page, "d").get_by_title("Ignore").tap()
+    expect(page.locator(":popover-open")).to_have_count(0)
     row(page, "a").get_by_title("Assign").tap()
     page.get_by_role("button", name="Cancel").tap()
     expect(page.get_by_role("dialog")).to_have_count(0)
     assert posts == []
+    box = row(page, "b").get_by_role("checkbox")
+    box.scroll_into_view_if_needed()
+    place = box.bounding_box()
+    box.tap()
+    expect(page.locator("#ignore")).to_be_in_viewport()
+    assert box.bounding_box() == place
 
 
 def test_a_second_click_never_reaches_the_next_row(site, visit):

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from dashboard.admin.issues import IssueAdmin
 from issues.models import Issue, UndoableAction
 from issues.response_times import response_times
 from notifications.digest.contents import build_digest
@@ -121,6 +122,7 @@ def test_undo_restores_the_issue_and_every_figure_about_it(admin, bob, clock, th
     clock.shift(60)
     undo(admin, answer)
     assert everything_about(issue) == before
+    assert "<strong>Undone</strong>" in admin.get(issue.get_absolute_url()).text
 
 
 @pytest.mark.parametrize(("before", "mine"), [(None, IGNORE), (SNOOZE, RESOLVE), (TO_BOB, IGNORE)])
@@ -214,3 +216,13 @@ def test_a_form_that_is_sent_twice_acts_once(admin, clock, fields):
         answer = admin.post("/issues/triage/", form, follow=True)
         assert ('id="undo"' in answer.text) == (fields.get("action") != "commented")
     assert list(issue.history.values_list("note", flat=True))[1:] == ["Once"]
+
+
+def test_the_admin_shows_its_last_page_for_one_that_has_emptied(admin_client, monkeypatch):
+    monkeypatch.setattr(IssueAdmin, "list_per_page", 1)
+    issues = [troubled(name) for name in "abc"]
+    fields = {"action": "resolve", "_selected_action": issues[0].pk}
+    path = "/admin/issues/issue/?status__exact=open&p=3"
+    answer = admin_client.post(path, fields, follow=True)
+    assert answer.redirect_chain == [(path, 302)]
+    assert len(answer.context["cl"].result_list) == 1
