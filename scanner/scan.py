@@ -7,7 +7,7 @@ from datetime import datetime
 from issues import ledger
 from issues.blindness import Spot
 from issues.models import Action, BlindSpot, NoticedFault
-from scanner.evaluation import refused_reports, unknown_tasks
+from scanner.evaluation import emptied_schedulers, refused_reports, unknown_tasks
 from scanner.evaluation.evaluate import Evaluation, evaluate, replace_blind_spots
 from scanner.evaluation.recording import Recorder
 from scanner.sources.catalog import CatalogSnapshot
@@ -110,7 +110,8 @@ def _finish_full_pass(
     spots = [*spots, *(replace(spot, owner=FULL_PASS) for spot in evaluation.blind)]
     stored = BlindSpot.objects.order_by().values_list("owner", flat=True)
     owners = set(stored.union(NoticedFault.objects.values_list("owner", flat=True)))
-    owners -= {*other_owners, unknown_tasks.OWNER, refused_reports.OWNER}
+    owners -= {*other_owners, unknown_tasks.OWNER, refused_reports.OWNER, emptied_schedulers.OWNER}
     replace_blind_spots(spots, owners, catalog, recorder)
     refused_reports.review_refusals(recorder)
+    emptied_schedulers.review_emptied_schedulers(recorder)
     return spots

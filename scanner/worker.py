@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from notifications.notifier import Notifier
 from scanner.agenda import Agenda, Batch
+from scanner.evaluation.emptied_schedulers import review_emptied_schedulers
 from scanner.evaluation.evaluate import evaluate
 from scanner.evaluation.recording import Recorder
 from scanner.evaluation.refused_reports import review_refusals
@@ -102,7 +103,8 @@ class Worker:
                 )
         if renewing or time.monotonic() >= self._vouch_at:
             self._renew_and_vouch()
-            if review_refusals(Recorder(self._lease, timezone.now(), pass_token="")):
+            recorder = Recorder(self._lease, timezone.now(), pass_token="")
+            if any([review_refusals(recorder), review_emptied_schedulers(recorder)]):
                 self._notify_at = time.time()
         pause = (
             0 if batch else min(self._agenda.seconds_to_next_look(), self._notify_at - time.time())

@@ -3,7 +3,7 @@
 import pytest
 
 from dashboard.views.issues.evidence import issue_evidence
-from issues.models import HistoryEntry, Issue
+from issues.models import BlindSpot, HistoryEntry, Issue, Notice
 from issues.retirement import retire_tasks
 from tests.support.timeline import Timeline, at
 from truant.actors import TRUANT
@@ -11,7 +11,7 @@ from truant.catalog.models import FormerSchedule, Task
 from truant.judge.diagnosis import diagnose
 from truant.judge.times import as_datetime
 from truant.runs.events import Refusal
-from truant.runs.ingest import registration
+from truant.runs.ingest import listings, registration
 from truant.runs.models import SchedulerList
 
 HOURLY = {"schedule": "0 * * * *"}
@@ -129,6 +129,57 @@ def test_restarts_leave_one_list_and_other_names_keep_theirs(t):
     assert (SchedulerList.objects.count(), scheduled()) == (2, "abx")
     beat(t, "00:09", "", process="4", empty_is_meant=True)
     assert scheduled() == "x"
+
+
+def test_lists_beyond_the_limit_are_forgotten_and_their_tasks_still_expected(t, monkeypatch):
+    monkeypatch.setattr(listings, "MAX_LISTS", 3)
+    for second, name in enumerate("abcde"):
+        beat(t, at("00:01") + second, name, name=name)
+    assert sorted(SchedulerList.objects.values_list("name", flat=True)) == [*"cde"]
+    assert scheduled() == "abcde"
+
+
+def notices():
+    return list(Notice.objects.order_by("pk").values_list("title", flat=True))
+
+
+@pytest.mark.parametrize("ending", ["restored", "moved", "retired"])
+def test_a_deploy_that_loses_every_entry_is_told_once(t, ending):
+    beat(t, "00:10", "ab")
+    beat(t, "00:11", stopping=True)
+    beat(t, "00:12", "", process="two", empty_is_meant=True)
+    assert (t.scan("00:13"), notices()) == ([], [])
+    assert "no longer expects a, b." in BlindSpot.objects.get().text
+    beat(t, "00:14", process="two", stopping=True)
+    beat(t, "00:15", "", process="three", empty_is_meant=True)
+    assert t.scan("00:18") == t.scan("02:30") == []
+    [title] = notices()
+    assert title.endswith("has lost all its entries")
+
+    if ending == "retired":
+        retire_tasks(Task.objects.exclude(name="beat"), as_datetime(at("02:31")), TRUANT)
+    elif ending == "moved":
+        beat(t, "02:31", "ab", name="another app")
+    else:
+        beat(t, "02:31", "a", process="three")
+    t.scan("02:32")
+    assert (notices(), BlindSpot.objects.count()) == ([title, "A blind spot has ended"], 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("abc", "a"),
+        ("a", ""),
+        ([{"task": name, "schedule": "2027-03-01 00:15:00"} for name in "ab"], ""),
+    ],
+)
+def test_ordinary_removals_are_no_blind_spot(t, before, after):
+    beat(t, "00:09", "", name="an idle app", empty_is_meant=True)
+    beat(t, "00:10", before)
+    beat(t, "00:16", after, empty_is_meant=True)
+    t.scan("00:30")
+    assert (notices(), BlindSpot.objects.count()) == ([], 0)
 
 
 def test_a_scheduler_that_is_renamed_leaves_no_list_behind(t):

@@ -4,9 +4,10 @@ A task is in the schedule while any list of its service names it. One that leave
 schedule, which also ends its due times in the record.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from django.db.models import Value
+from django.db.models import QuerySet, Value
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
@@ -27,6 +28,9 @@ from truant.runs.ingest.registration import register, room_in
 from truant.runs.ingest.summaries import LockedTask, LockedTasks
 from truant.runs.models import SchedulerList, Summary
 
+MAX_LISTS = 100
+"""For one service. Every heartbeat with a listing reads them all."""
+
 
 def take_in(events: Sequence[Event], tasks: LockedTasks) -> None:
     for event in sorted((one for one in events if one.listing), key=lambda one: one.at):
@@ -37,18 +41,21 @@ def take_in(events: Sequence[Event], tasks: LockedTasks) -> None:
 def _take_in(event: Event, listing: Listing, heartbeat: LockedTask) -> None:
     of_service = SchedulerList.objects.filter(heartbeat__service=heartbeat.service_id)
     rows = list(of_service.filter(heartbeat__retired_at=None).order_by("first_heard", "pk"))
-    before = _entries_of(rows)
     identity = (heartbeat.id, listing.name, listing.process)
     own = next((row for row in rows if (row.heartbeat_id, row.name, row.process) == identity), None)
     is_new_process = own is None
     if own is None:
         if listing.entries is None:
             return
+        forgotten = _make_room(of_service)
+        rows = [row for row in rows if row.pk not in forgotten]
         own = SchedulerList(heartbeat_id=heartbeat.id, name=listing.name, process=listing.process)
         own.first_heard = own.last_heard = own.listed_at = event.at
         rows.append(own)
+    before, by_scheduler = _entries_of(rows), _tasks_by_scheduler(rows)
     _note_heartbeat(own, event, listing)
-    after = _entries_of(_without_replaced(rows))
+    standing = _without_replaced(rows)
+    after = _entries_of(standing)
 
     # A restart sets all its tasks again, which mends any that was changed in another way.
     changed = {
@@ -60,6 +67,41 @@ def _take_in(event: Event, listing: Listing, heartbeat: LockedTask) -> None:
     left = {*before, *_declared_by_reports(former_names - {""}, heartbeat)} - after.keys()
     if changed or left:
         _apply(event, changed, left, before)
+        # A one-off leaves its list as a matter of course, once its time has come.
+        declared = {name: before[name].declaration for name in left & before.keys()}
+        lost = {name for name, one in declared.items() if one and not _has_run_out(one, event.at)}
+        _note_losses(standing, by_scheduler, lost)
+
+
+def _make_room(lists: QuerySet[SchedulerList]) -> list[int]:
+    """Deletes the lists that were heard longest ago, so that one more fits. Returns their ids.
+
+    Their tasks keep their schedules, because nothing says that those entries were removed.
+    """
+    surplus = list(
+        lists.order_by("-last_heard", "-pk").values_list("pk", flat=True)[MAX_LISTS - 1 :]
+    )
+    SchedulerList.objects.filter(among("pk", surplus)).delete()
+    return surplus
+
+
+def _tasks_by_scheduler(rows: Sequence[SchedulerList]) -> dict[tuple[int, str], set[str]]:
+    tasks = defaultdict(set)
+    for row in rows:
+        tasks[row.heartbeat_id, row.name].update(row.entries)
+    return tasks
+
+
+def _note_losses(
+    rows: Sequence[SchedulerList], before: Mapping[tuple[int, str], set[str]], lost: set[str]
+) -> None:
+    """Marks each scheduler that has lost several tasks and has none left, for a blind spot."""
+    after = _tasks_by_scheduler(rows)
+    for row in rows:
+        scheduler = (row.heartbeat_id, row.name)
+        if not after[scheduler] and len(own := before[scheduler] & lost) > 1:
+            row.lost = sorted(own)
+            row.save(update_fields=["lost"])
 
 
 def _declared_by_reports(names: Collection[str], heartbeat: LockedTask) -> list[str]:
@@ -88,6 +130,7 @@ def _note_heartbeat(row: SchedulerList, event: Event, listing: Listing) -> None:
     is_news = entries is not None and event.at >= row.listed_at
     if entries is not None and is_news and may_replace(row.entries.keys(), set(entries), is_meant):
         row.entries, row.listed_at, row.empty_is_meant = dict(entries), event.at, is_meant
+        row.lost = None if entries else row.lost
         row.save()
     else:
         row.save(update_fields=["first_heard", "last_heard", "listed_at", "has_stopped"])
@@ -101,7 +144,11 @@ def _without_replaced(rows: Sequence[SchedulerList]) -> list[SchedulerList]:
     for lister, row in zip(listers, ordered, strict=True):
         others = [other for other in standing if other is not lister]
         for old in replaced_by(lister, others) if lister in standing else ():
-            standing.pop(old).delete()
+            replaced = standing.pop(old)
+            replaced.delete()
+            if replaced.lost and old.scheduler == lister.scheduler and not row.entries:
+                row.lost = replaced.lost
+                row.save(update_fields=["lost"])
             if old.scheduler == lister.scheduler and not row.predecessor:
                 row.predecessor = old.process
                 row.save(update_fields=["predecessor"])

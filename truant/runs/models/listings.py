@@ -19,6 +19,9 @@ class SchedulerList(models.Model):
     listed_at = models.FloatField()
     entries = models.JSONField(default=dict, help_text="Each `Entry`, by the name of its task")
     empty_is_meant = models.BooleanField(default=False)
+    lost = models.JSONField(
+        null=True, help_text="The tasks that left the schedule when its scheduler lost all entries"
+    )
 
     class Meta:
         default_permissions = ()
