@@ -12,10 +12,11 @@ from dashboard.forms.stale import RefusesStale, deletion_in_words, lock_row
 
 
 class StaleRefusingAdmin(GatedAdmin):
-    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
-        if request.method == "POST":
+    def _changeform_view(self, request: HttpRequest, object_id: str | None, *rest: Any) -> Any:
+        """Django calls this inside the form's transaction."""
+        if request.method == "POST" and object_id:
             lock_row(self.model, object_id)
-        return super().get_object(request, object_id, from_field)
+        return super()._changeform_view(request, object_id, *rest)  # type: ignore[misc]
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         form = super().get_form(request, *args, **kwargs)

@@ -13,6 +13,7 @@ from django.utils.text import capfirst
 
 from dashboard.forms.fields import DurationField, LinesField, MaskedURLField, ParagraphsField
 from dashboard.forms.stale import RefusesStale
+from dashboard.forms.untouched import is_untouched
 from truant.accounts.access import Access
 from truant.accounts.dependencies import cycle_in_words, references_to_store, visible_references
 from truant.catalog.configuration import Origin
@@ -111,7 +112,9 @@ class _ThresholdsForm(RefusesStale, forms.ModelForm):
 
     def clean(self) -> dict[str, Any] | None:
         typed = {name: self.cleaned_data[name] for name in THRESHOLDS if name in self.cleaned_data}
-        merged = self.instance.thresholds | typed
+        stored = self.instance.thresholds
+        kept = {n for n in typed.keys() & stored if self[n].data == THRESHOLDS[n].format(stored[n])}
+        merged = stored | {name: value for name, value in typed.items() if name not in kept}
         self.instance.thresholds = {name: value for name, value in merged.items() if value != ""}
         return super().clean()
 
@@ -219,7 +222,8 @@ class TaskForm(RefusesStale, forms.ModelForm):
 
     def clean(self) -> dict[str, Any] | None:
         data, task = self.cleaned_data, self.instance
-        edited = set(self.changed_data) if task.pk else set(self.fields)
+        edited = {name for name in self.changed_data if not is_untouched(self[name])}
+        edited = edited if task.pk else set(self.fields)
         if edited & set(SCHEDULE_FIELDS) and data.keys() >= set(SCHEDULE_FIELDS):
             typed = {name: data[name] for name in SCHEDULE_FIELDS}
             try:

@@ -18,14 +18,12 @@ from django.utils.crypto import salted_hmac
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from dashboard.forms.fields import MaskedURLField, SecretField
+from dashboard.forms.untouched import Inputs, KeepsUntouched, is_secret, sent_inputs, shown_inputs
 from truant.actors import Via
 from truant.catalog.audit.entries import AuditEntry, kind_of_row
 from truant.db.locks import lock_until_commit
 
 AS_SHOWN = "as-shown"
-Inputs = dict[str, list[str]]
-"""What a browser sends for one field, by the name of each of its inputs."""
 
 _WHAT_NOW = (
     "Nothing was saved, because this was changed after you opened it. The form below has what you "
@@ -42,13 +40,13 @@ _WAYS = {
 }
 
 
-class RefusesStale:
+class RefusesStale(KeepsUntouched):
     """For a ModelForm. Read its row after `lock_row`, in the transaction that saves it."""
 
     guards_new_row = False
     """True if the form stands for one row even before that exists, so someone else may add it."""
     reported_fields: Any = ()
-    """Fields that jobs set too. A job's change is kept without a word, unless the person's wins."""
+    """Fields that jobs set too. A job's change to one does not make the form stale."""
     deletion = ""
     """Set to `deletion_in_words` on a form that offers to add a deleted row again."""
 
@@ -61,7 +59,7 @@ class RefusesStale:
             "entry": last_entry or 0,
             "fields": {field.name: _state(field) for field in _editable(self)},
         }
-        signed = signing.dumps(shown, salt=AS_SHOWN, compress=True)
+        signed = signing.Signer(salt=AS_SHOWN).sign_object(shown, compress=True)
         return format_html('<input type="hidden" name="{}" value="{}">', AS_SHOWN, signed)
 
     def full_clean(self: Any) -> None:
@@ -80,7 +78,7 @@ class RefusesStale:
             then, now = shown["fields"].get(field.name), _state(field)
             if then is None or then == now:
                 continue
-            typed = {name: _tidy(self.data.getlist(name)) for name in now["inputs"]}
+            typed = sent_inputs(self, now["inputs"])
             if typed == then["inputs"]:
                 for name, values in now["inputs"].items():
                     self.data.setlist(name, values)
@@ -108,7 +106,7 @@ def deletion_in_words(data: Any, model: Any) -> str:
 
 def _read(data: Any, model: Any) -> dict[str, Any] | None:
     try:
-        shown = signing.loads(data.get(AS_SHOWN, ""), salt=AS_SHOWN)
+        shown = signing.Signer(salt=AS_SHOWN).unsign_object(data.get(AS_SHOWN, ""))
     except signing.BadSignature:
         return None
     return shown if shown["row"][0] == model._meta.label else None
@@ -120,31 +118,8 @@ def _editable(form: forms.BaseForm) -> list[forms.BoundField]:
 
 def _state(field: forms.BoundField) -> dict[str, Any]:
     """The stored value as the page shows it. Of a secret, only a keyed hash that tells a change."""
-    name, value = field.html_name, field.field.prepare_value(field.initial)
-    if not isinstance(field.field, SecretField | MaskedURLField):
-        return {"inputs": dict(_inputs(field.field.widget, name, value)), "secret": ""}
-    inputs = field.field.untouched_inputs(name, value)
-    return {
-        "inputs": {name: _tidy([text]) for name, text in inputs.items()},
-        "secret": salted_hmac(AS_SHOWN, repr(value), algorithm="sha256").hexdigest(),
-    }
-
-
-def _inputs(widget: Any, name: str, value: Any) -> Iterator[tuple[str, list[str]]]:
-    """What a browser sends if nobody touches the widget."""
-    if isinstance(widget, forms.MultiWidget):
-        for place, part in enumerate(widget.decompress(value) or ()):
-            yield from _inputs(widget.widgets[place], f"{name}_{place}", part)
-    elif isinstance(widget, forms.CheckboxInput):
-        yield name, ["on"] if value else []
-    else:
-        shown = widget.format_value(value)
-        yield name, _tidy(shown if isinstance(shown, list) else [shown])
-
-
-def _tidy(values: list[Any]) -> list[str]:
-    texts = (str(value or "").replace("\r\n", "\n").strip() for value in values)
-    return sorted(filter(None, texts))
+    secret = salted_hmac(AS_SHOWN, repr(field.initial)).hexdigest() if is_secret(field) else ""
+    return {"inputs": shown_inputs(field), "secret": secret}
 
 
 def _entries(model: Any, pk: int | None) -> QuerySet[AuditEntry]:

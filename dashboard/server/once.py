@@ -64,8 +64,7 @@ class _Answer:
     def as_response(self) -> HttpResponse:
         body = self.body.encode("latin-1")
         response = HttpResponse(body, status=self.status, headers=self.headers)
-        for cookie in self.cookies:
-            response.cookies.load(cookie)
+        vars(response)["first_cookies"] = self.cookies
         if location := self.headers.get("Location"):
             vars(response)["url"] = location  # As Django's own redirects have.
         return response
@@ -94,6 +93,10 @@ class OnceMiddleware:
         request.claimed_submission, request.writes = "", _WriteWatcher()
         with connection.execute_wrapper(request.writes):
             response = self.get_response(request)
+        # The session's middleware would delete the new cookie of a session that the first replaced.
+        for cookie in getattr(response, "first_cookies", ()):
+            response.cookies.pop(cookie.partition("=")[0], None)
+            response.cookies.load(cookie)
         if submission := request.claimed_submission:
             # A page that changed nothing is a preview, or a form with its errors.
             has_acted = request.writes.has_written or "Location" in response

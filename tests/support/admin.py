@@ -21,7 +21,8 @@ class _Inputs(HTMLParser):
             if "selected" in attrs or self._open[1] not in self.values:
                 self.values[self._open[1]] = attrs["value"]
         elif tag == "input" and name and kind == "checkbox" and "checked" in attrs:
-            self.values[name] = "on"
+            earlier = self.values.get(name, [])
+            self.values[name] = [*earlier, attrs["value"]] if "value" in attrs else "on"
         elif tag == "input" and name and kind not in ("checkbox", "submit"):
             self.values[name] = attrs.get("value") or ""
 
@@ -31,11 +32,19 @@ class _Inputs(HTMLParser):
             self._open = None
 
 
-def form_at(client, url):
+def form_in(response):
     """What the page's form would send if nothing were touched."""
     inputs = _Inputs()
-    inputs.feed(client.get(url).text)
+    inputs.feed(response.text)
     return inputs.values
+
+
+def form_at(client, url):
+    return form_in(client.get(url))
+
+
+def page_of(row):
+    return f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/change/"
 
 
 def submit(client, url, /, **typed):

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods
 from dashboard.forms.catalog import ThresholdField
 from dashboard.forms.stale import RefusesStale, lock_row
 from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, may_configure, posted
+from dashboard.views.guards import CHANGE_OVERRIDE, is_saving, may_configure, posted
 from dashboard.views.tasks.task_facts import task_evidence, task_status
 from dashboard.views.tasks.timeline import failure_in_words, gauge_timeline, reported_runs
 from issues.models import Issue
@@ -70,7 +70,7 @@ def allow_longer(request: HttpRequest, pk: int) -> HttpResponse:
         raise Http404
     for_instance = may_configure(request, CHANGE_OVERRIDE, None)
     form = None
-    if saving := request.method == "POST" and "preview" not in request.POST:
+    if saving := is_saving(request):
         with transaction.atomic():
             lock_row(Task, task.pk)
             form = AllowanceForm(request.POST, override_for_task(task, for_instance), name)

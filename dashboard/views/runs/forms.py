@@ -42,6 +42,15 @@ def _choice(label: str, *choices: tuple[str, Any]) -> forms.ChoiceField:
 
 
 class _DatedForm(forms.Form):
+    def __init__(self, query: Mapping[str, Any]) -> None:
+        super().__init__(query)
+        for name in self.fields.keys() & {"since", "until"}:
+            self.fields[name].label = f"{self.fields[name].label} ({self.zone_name()})"
+
+    def zone_name(self) -> str:
+        """Daily totals are kept by UTC days."""
+        return "UTC"
+
     def clean(self) -> None:
         first, last = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if first and last and last < first:
@@ -73,6 +82,9 @@ class RunForm(TaskFilterForm):
     outcome = _choice("Outcome", ANY, *State.choices, (_RECOVERED, "Failed, then succeeded"))
     since = _day("From")
     until = _day("To")
+
+    def zone_name(self) -> str:
+        return timezone.get_current_timezone_name()
 
     @property
     def narrowed(self) -> bool:

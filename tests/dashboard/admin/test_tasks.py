@@ -5,17 +5,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.factories import NOON, ServiceFactory, TaskFactory, open_issue
-from tests.support.admin import act, errors_of, form_at, sign_in_with, submit
+from tests.support.admin import act, errors_of, form_at, page_of, sign_in_with, submit
 from truant.catalog.configuration import Origin
 from truant.catalog.keys import digest_of
 from truant.catalog.models import Defaults, Health, Override, ReportKey, Service, Task
 
 TASKS = "/admin/catalog/task/"
 KEYS = "/admin/catalog/reportkey/"
-
-
-def page_of(task):
-    return f"{TASKS}{task.pk}/change/"
 
 
 def test_a_person_declares_a_task(admin_client):
