@@ -27,6 +27,7 @@ def test_a_first_task_needs_only_a_name_and_a_schedule(admin):
         )
         for page in (answer.url, f"/tasks/{task.pk}/"):
             assert f"http://testserver/ping/{task.uuid}" in admin.get(page).text
+    assert "Waiting for the first run of" in admin.get("/start/").text
     assert str(Service.objects.get()) == "default (production)"
     assert AuditEntry.objects.filter(via="page").count() == 3
 
