@@ -67,6 +67,13 @@ class IssueAdmin(ReadOnlyAdmin):
         _triage("snooze_day", Action.SNOOZED, "Snooze for a day", timedelta(days=1)),
     ]
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        """Looks up once, for the whole list, until when Truant has judged."""
+        changelist, until = super().get_changelist_instance(request), judged_until(timezone.now())
+        for issue in changelist.result_list:
+            issue.judged_until = until
+        return changelist
+
     def view_on_site(self, issue: Issue) -> str:
         return issue.get_absolute_url()
 
@@ -82,13 +89,14 @@ class IssueAdmin(ReadOnlyAdmin):
         now = timezone.now()
         return issue.explain(now, judged_until(now)).seen
 
-    def seen(self, issue: Issue) -> str:
+    def seen(self, issue: Any) -> str:
         """The summary, and how the issue stood, so that an outdated action can be refused."""
         html = (
             '{0}<input type="hidden" name="episode-{1}" value="{2}">'
             '<input type="hidden" name="stamp-{1}" value="{3}">'
         )
-        return format_html(html, self.summary(issue), issue.pk, issue.episode, stamp_of(issue))
+        summary = issue.explain(timezone.now(), issue.judged_until).seen
+        return format_html(html, summary, issue.pk, issue.episode, stamp_of(issue))
 
     @admin.display(description="History")
     def entries(self, issue: Issue) -> str:
