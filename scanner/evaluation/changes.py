@@ -11,7 +11,6 @@ from issues import ledger
 from issues.models import Issue, Status
 from issues.transition import Event, Finding, LostSight, Unwatched, transition
 from scanner.evaluation.endings import Endings
-from scanner.evaluation.why_unknown import unseen_since
 from scanner.sources.catalog import CatalogSnapshot, KnownService, KnownTask
 from truant.judge.endings import LAPSED, Ending, Reason
 from truant.judge.facts import ServiceKey, TaskFacts, TaskKey
@@ -96,7 +95,10 @@ class IssueChanges:
         """Call it after the last verdict. It stops the count of each problem that had none."""
         for kind, issue in self._issues.get(_ids(change.known), {}).items():
             if issue.holds and issue.seen_until is None and kind not in change.decided:
-                since = unseen_since(facts, self._catalog.now)
+                # A silent source's facts date from the last data that it had.
+                told = (facts[source] for source in issue.anchors if source in facts)
+                seen = (one.unseen_since or one.as_of for one in told)
+                since = min(max(seen, default=math.inf), self._catalog.now)
                 change.events.append((issue, LostSight(as_datetime(since))))
 
     def end_all(self, change: Change, ending: Ending) -> None:

@@ -49,7 +49,8 @@ def reason_and_start(
     """What to store for a task that is now unknown: the reason, and since when."""
     before, since = task.observed.unknown_because, task.observed.unknown_since
     if since is None:
-        return because, unseen_since(facts, now)
+        told = (one.unseen_since for one in facts.values() if one.unseen_since)
+        return because, min(told, default=now)
     if not reasons.is_told_elsewhere(because):
         # The time in which another fault hid the task says nothing of how long this one has lasted.
         is_new_fault = reasons.is_told_elsewhere(before) or (
@@ -60,11 +61,6 @@ def reason_and_start(
     if reasons.is_connection_down(because) and was_blind_spot and _is_own_fault(before):
         return before, since  # A failed poll is no sign that the earlier fault is over.
     return because, since
-
-
-def unseen_since(facts: Mapping[str, TaskFacts], now: float) -> float:
-    """When Truant lost sight of a task. Unless a source knows better, that is now."""
-    return min((one.unseen_since for one in facts.values() if one.unseen_since), default=now)
 
 
 def _is_own_fault(reason: str) -> bool:

@@ -25,6 +25,8 @@ def details_in_words(issue: Issue) -> list[tuple[str, object]]:
     stored = first_attempt_ids(issue.task_id, run_ids) if issue.task_id else {}
     for name, value in issue.details.items():
         label = _LABELS.get(name) or name.removesuffix("_seconds").replace("_", " ").capitalize()
+        if name.startswith("last_") and not issue.holds:
+            label += " then"  # The task's page has a later one.
         if name.endswith("_seconds") and not isinstance(value, str):
             rows.append((label, duration(value)))
         elif name in moments:

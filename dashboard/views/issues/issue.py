@@ -54,7 +54,7 @@ def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
         "may_respond": access.may(Role.RESPONDER, issue.service),
         "people": usernames(users_who_see([issue.service.team_id])),
         "resolved_by": caused_by or issue.resolved_by,
-        "cause": cause if evidence.service_fault else None,
+        "cause": cause if evidence.service_fault and issue.holds else None,
         "folded_under": visible_cause(issue, access),
         "folded": _folded_under(issue, access, now, until) if vars(issue)["is_cause"] else [],
         "explanation": issue.explain(now, until),
@@ -75,11 +75,16 @@ def issue_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _run_cause(issue: Issue, now: datetime, until: datetime | None) -> Cause | None:
-    stopped = issue.counted_until(until)
+    """Of a problem in the past, it shows nothing that came later or is not known to go on."""
     [cause] = read_causes([Problem(issue, issue.cleared_at or now)])
-    if cause and cause.is_running and stopped:
-        return replace(cause, seconds=None)  # Nothing shows that the run is still going.
-    return cause
+    if cause is None or issue.counted_until(until) is None:
+        return cause
+    is_later = (cause.last_success or 0) > issue.since.timestamp()
+    return replace(
+        cause,
+        seconds=None if cause.is_running else cause.seconds,
+        last_success=None if is_later else cause.last_success,
+    )
 
 
 def _folded_under(

@@ -16,6 +16,7 @@ from dashboard.views.first_run import create_key_for
 from dashboard.views.guards import ADD_KEY, ADD_TASK, CHANGE_TASK, may_configure, posted
 from dashboard.views.site_address import site_address
 from dashboard.views.tasks.editing import find_to_configure
+from dashboard.views.tasks.figures import past_figures
 from provisioning.importers.crontab import MAX_COMMAND_BYTES
 from provisioning.job_lines import EXAMPLE_COMMAND, job_lines
 from truant.catalog.models import WITHOUT_METRICS, Task, WithoutKeyword
@@ -41,6 +42,7 @@ def connect_page(request: HttpRequest, pk: int) -> HttpResponse:
         typed["key"] = create_key_for(request, task.service.name)
     context = {
         "task": task,
+        "last_run": past_figures([task.pk], scan_is_overdue=False)[task.pk].latest_start,
         "setup": job_setup(request, task, typed),
         "may_add_tasks": may_configure(request, ADD_TASK, task.service),
         "key_is_new": wanted == "key",

@@ -69,7 +69,7 @@ def test_a_miss_counts_up_stops_while_unseen_and_ends_with_the_run(p):
         "missed", "Due 30 minutes ago and has not run; last started 1 hour 30 minutes ago"
     )
     for page in p.of_task():
-        assert "Overdue, due 30 minutes ago" in page
+        assert "Overdue due 30 minutes ago" in page
     assert "production Missed" in p.text("/tasks/")
 
     p.look_at("02:50", scan=False)
@@ -83,6 +83,8 @@ def test_a_miss_counts_up_stops_while_unseen_and_ends_with_the_run(p):
         p.assert_summary(
             "missed", "Was overdue by 52 minutes; had not started for 1 hour 52 minutes"
         )
+    page = p.text(Issue.objects.get().get_absolute_url())
+    assert "Last start then1 Mar 01:00:00" in page and "Last success" not in page
     assert all("ended 12 minutes ago" in p.text(path) for path in ("/?status=all", "/digest/"))
 
 

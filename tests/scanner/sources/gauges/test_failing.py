@@ -33,6 +33,15 @@ def fails_recovers_and_fails(s):
     s.scrape(0, 20 * M, host="shares the store", phase=25)
 
 
+def test_a_failure_stops_counting_at_the_last_sample_of_a_silent_service(watch):
+    w = watch(fails_recovers_and_fails)
+    w.scan(19 * M, 21 * M, 30 * M, 40 * M)
+    assert w.issue("failing").explain(moment(40 * M)).seen == (
+        "Failed once; had not succeeded for 11 minutes. "
+        "That was 20 minutes ago, when Truant could last see it"
+    )
+
+
 def test_failing_opens_recovers_and_returns(watch):
     w = watch(fails_recovers_and_fails)
     assert w.scan(M, 3 * M, 5 * M, 7 * M) == {"failing report"}
