@@ -12,7 +12,7 @@ from truant.judge.kinds import Kind
 from truant.judge.lanes import place_in_words
 from truant.judge.metrics.measured import MeasuredRun
 from truant.judge.metrics.names import value_in_words
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.models import AcceptedLevel, DailyMetric
 from truant.runs.totals.metrics import POLLED
 

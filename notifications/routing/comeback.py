@@ -7,7 +7,7 @@ from truant.catalog.models import Task
 from truant.judge.kinds import Kind
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import HOUR
+from truant.judge.times import HOUR
 
 CAUSED_BY_STOPPING = frozenset({Kind.MISSED, Kind.SCHEDULER_STOPPED})
 """The problems that stopping a task, or its whole scheduler, is bound to cause."""

@@ -13,7 +13,7 @@ from truant.catalog.configuration import Origin
 from truant.catalog.models import Task, WithoutKeyword
 from truant.catalog.schedules import declare_schedule
 from truant.catalog.tags import MAX_DESCRIPTION, MAX_TAGS, is_tag
-from truant.judge.thresholds import DAY, HOUR
+from truant.judge.times import DAY, HOUR
 from truant.runs.protocols.ping_targets import grace_thresholds
 
 Settings = Mapping[str, Any]
@@ -23,7 +23,7 @@ DEFAULTS: Settings = {
     **dict.fromkeys(["start_kw", "success_kw", "failure_kw"], ""),
     **dict.fromkeys(["filter_http_body", "filter_default_fail", "manual_resume"], False),
     **dict.fromkeys(["filter_subject", "filter_body"], False),
-    **{"timeout": int(DAY), "grace": int(HOUR), "tz": "UTC"},
+    **{"timeout": DAY, "grace": HOUR, "tz": "UTC"},
 }
 KEYWORDS = ("start_kw", "success_kw", "failure_kw", "filter_http_body", "filter_default_fail")
 _SCHEDULE = ("schedule", "timeout", "tz")

@@ -27,8 +27,7 @@ from scanner.scan import run_pass
 from truant.actors import Actor, Via
 from truant.catalog.models import Task
 from truant.db.leases import wait_for
-from truant.judge.thresholds import DAY
-from truant.judge.times import as_datetime
+from truant.judge.times import DAY, as_datetime
 from truant.runs.ingest.storing import Submission, store
 from truant.runs.models import Uptime
 from truant.runs.protocols.native import parse_events

@@ -12,7 +12,7 @@ from random import Random
 from typing import Any
 
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 
 CONFIG = Path(__file__).with_name("seeded.toml")
 FIRST_DAY = -27

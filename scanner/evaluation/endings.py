@@ -26,7 +26,8 @@ from truant.judge.evidence import Proposal
 from truant.judge.facts import ServiceKey, TaskKey
 from truant.judge.policy import TaskPolicy
 from truant.judge.rules import judge_service, judge_task
-from truant.judge.thresholds import DAY, THRESHOLDS, Thresholds, Value
+from truant.judge.thresholds import THRESHOLDS, Thresholds, Value
+from truant.judge.times import DAY
 from truant.judge.verdicts import Details, State
 from truant.runs.uptime import has_stepped_since
 

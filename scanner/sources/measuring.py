@@ -19,7 +19,7 @@ from truant.judge.lanes import LaneId, LaneKind, lanes_named, place_among, place
 from truant.judge.metrics.measured import MeasuredRun, Measurements
 from truant.judge.metrics.names import DURATION
 from truant.judge.metrics.ranges import is_learned, is_much_the_same
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY, day_of
 from truant.runs.evidence.measured import Window, read_successes
 from truant.runs.evidence.usual import SeriesOnDay, UsualRanges
 from truant.runs.totals.metrics import POLLED, Series, add_polled_durations
@@ -140,9 +140,7 @@ class Measuring:
     def _series_of(self, source: str, key: TaskKey, run: MeasuredRun) -> Iterator[SeriesOnDay]:
         lane = POLLED if source in _EXACTLY_TIMED_POLLS else place_in_words(run.place)
         for name in filter(is_learned, run.metrics):
-            yield SeriesOnDay(
-                Series(self._catalog.tasks[key].id, lane, name), int(run.began // DAY)
-            )
+            yield SeriesOnDay(Series(self._catalog.tasks[key].id, lane, name), day_of(run.began))
 
     def _facts(self, reading: Reading) -> Iterator[tuple[TaskKey, TaskFacts]]:
         for key, found in self._found[reading.source].items():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from scanner.upcoming.slots import Slot, SlotState, TaskPlan
 from scanner.upcoming.window import Window
 from truant.judge.record.outcomes import Outcome
-from truant.judge.schedules.zones import DAY
+from truant.judge.times import DAY
 from truant.runs.models import State
 from truant.runs.queries.timeline import Cursor, DrawnAttempt, attempts_between
 from truant.runs.state import state_of

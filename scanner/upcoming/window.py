@@ -4,8 +4,7 @@ import re
 from datetime import datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from truant.judge.schedules.zones import DAY
-from truant.judge.times import parse_time
+from truant.judge.times import DAY, parse_time
 
 MOST_DAYS = 35
 _MINUTE = 60

@@ -11,8 +11,7 @@ from scanner.scan import run_pass
 from tests.provisioning.test_demo import SEEDED
 from truant.catalog.models import Task
 from truant.db.leases import hold
-from truant.judge.thresholds import DAY
-from truant.judge.times import as_datetime
+from truant.judge.times import DAY, as_datetime
 from truant.runs.ingest.storing import store
 from truant.runs.models import Uptime
 from truant.runs.queries.growth import outgrowing_tasks

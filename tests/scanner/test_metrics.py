@@ -14,8 +14,7 @@ from tests.support.timeline import at
 from truant.accounts.access import EVERYTHING
 from truant.catalog.audit.entries import AuditEntry
 from truant.db.leases import hold
-from truant.judge.thresholds import DAY, HOUR
-from truant.judge.times import as_datetime
+from truant.judge.times import DAY, HOUR, as_datetime
 from truant.runs.models import Attempt, DailyMetric
 from truant.runs.retention.cleanup import remove_old_runs
 from truant.runs.totals.counting import bring_up_to_date

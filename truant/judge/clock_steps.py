@@ -7,7 +7,7 @@ A step forward has not, so a moment from before one looks older than it is.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truant.judge.thresholds import DAY, HOUR
+from truant.judge.times import DAY, HOUR
 
 
 class ClockStep(NamedTuple):

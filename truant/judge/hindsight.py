@@ -7,7 +7,8 @@ from truant.judge.evidence import Case, Phrases
 from truant.judge.facts import PastStreak, TaskFacts
 from truant.judge.kinds import Kind, unexpected, unusual
 from truant.judge.lanes import place_in_words, place_of
-from truant.judge.thresholds import DAY, Thresholds
+from truant.judge.thresholds import Thresholds
+from truant.judge.times import DAY
 from truant.judge.verdicts import State, Verdict
 
 

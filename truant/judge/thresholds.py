@@ -10,10 +10,9 @@ from typing import Any, get_args, get_origin
 
 from truant.judge.durations import format_duration, parse_duration
 from truant.judge.metrics.assertions import parse_assertions
+from truant.judge.times import DAY, HOUR
 
 Value = float | int | bool | Sequence[str] | None
-HOUR = 3600.0
-DAY = 86_400.0
 OFF = "off"
 
 
@@ -38,7 +37,7 @@ class Thresholds:
     """None means that the check is off, unless the field has another word for it."""
 
     missed_after: float = _threshold(300.0, "How late a start may be before the task is missed")
-    overrun_after: float = _threshold(HOUR, "How long a run may take")
+    overrun_after: float = _threshold(float(HOUR), "How long a run may take")
     failure_threshold: int = _threshold(1, "Failures in a row before the task is failing")
     skip_threshold: int = _threshold(
         3, "Skips in a row before the task is skipping; for gauges, only in an override"
@@ -68,17 +67,19 @@ class Thresholds:
         None, "How early a start may be and still fill a due time", least=0, unset="auto"
     )
     lost_after: float = _threshold(
-        DAY, "How long past its overrun an unfinished run is shown as lost"
+        float(DAY), "How long past its overrun an unfinished run is shown as lost"
     )
-    keep_successful: float = _threshold(30 * DAY, "How long successful and skipped runs are kept")
+    keep_successful: float = _threshold(30.0 * DAY, "How long successful and skipped runs are kept")
     queue_backlog_after: float = _threshold(300.0, "How old a queue's oldest pending job may be")
     scheduler_stopped_after: float = _threshold(180.0, "How long a scheduler may go without a tick")
     silent_after: float = _threshold(300.0, "How long a service, store or task may go unseen")
     listed_within: float = _threshold(
         600.0, "A task is in the schedule if listed this close to the last tick"
     )
-    retire_after: float = _threshold(DAY, "How long after leaving the schedule a task is retired")
-    streak_lookback: float = _threshold(7 * DAY, "How far back failures are searched for")
+    retire_after: float = _threshold(
+        float(DAY), "How long after leaving the schedule a task is retired"
+    )
+    streak_lookback: float = _threshold(7.0 * DAY, "How far back failures are searched for")
     window: float = _threshold(900.0, 'How far back "recently" reaches')
     max_failure_probes: int = _threshold(
         20, "Reads of failure history that one poll may make", overridable=False

@@ -1,7 +1,10 @@
-"""Moments as Unix seconds, as datetimes and as ISO 8601 text."""
+"""Moments as Unix seconds, as datetimes and as ISO 8601 text, and days as numbers."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 
+HOUR = 3600
+DAY = 86_400
+_FIRST_DAY = date(1970, 1, 1).toordinal()
 # Moments outside these years are mistakes, such as milliseconds sent for seconds.
 EARLIEST = 0.0
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
@@ -11,6 +14,19 @@ def as_datetime(moment: float | datetime) -> datetime:
     if isinstance(moment, datetime):
         return moment.astimezone(UTC)
     return datetime.fromtimestamp(moment, UTC)
+
+
+def day_of(moment: float) -> int:
+    """The number of the day in UTC on which a moment falls, counted from 1 January 1970."""
+    return int(moment // DAY)
+
+
+def day_number(day: date) -> int:
+    return day.toordinal() - _FIRST_DAY
+
+
+def date_of(day: int) -> date:
+    return date.fromordinal(_FIRST_DAY + day)
 
 
 def iso(moment: float | datetime | None) -> str | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from truant.judge.clock_steps import ClockSteps, skipped_since
 from truant.judge.clocks import HostClock
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.models import Summary
 from truant.runs.sql import over_rows
 

@@ -19,9 +19,7 @@ from dashboard.views.schedule.rows import Rows
 from scanner.upcoming.timeline import Timeline
 from scanner.upcoming.window import Window, read_window
 from truant.catalog.models import Task
-from truant.judge.schedules.zones import DAY
-from truant.judge.thresholds import HOUR
-from truant.judge.times import iso
+from truant.judge.times import DAY, HOUR, iso
 from truant.runs.models import MAX_LABEL
 from truant.runs.totals.counting import try_to_bring_up_to_date
 

@@ -24,8 +24,7 @@ from truant.judge.inputs import (
 )
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import DAY, HOUR
-from truant.judge.times import from_iso
+from truant.judge.times import DAY, HOUR, from_iso
 from truant.judge.verdicts import Details
 from truant.runs.evidence.starts import StoredAttempt, latest_starts
 from truant.runs.evidence.summaries import TaskSummary, read_summaries

@@ -11,8 +11,7 @@ from truant.judge.durations import duration_in_words
 from truant.judge.facts import TaskKey
 from truant.judge.outages import Gap
 from truant.judge.schedules.expectation import Expectation
-from truant.judge.thresholds import DAY
-from truant.judge.times import as_datetime, iso
+from truant.judge.times import DAY, as_datetime, iso
 from truant.runs.evidence.open_attempts import tasks_that_ran_during
 from truant.runs.models import Uptime
 from truant.runs.uptime import Record

@@ -13,7 +13,7 @@ from truant.judge.kinds.overrunning import overdue_at
 from truant.judge.outages import Gap, Outages
 from truant.judge.run_facts import AwaitedReport, EndedRun, Unverified
 from truant.judge.schedules.errors import ScheduleError
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.evidence.open_attempts import (
     OpenAttempt,
     ended_runs,

@@ -9,7 +9,8 @@ from django.core.management import call_command
 
 from tests.dashboard.callers import Caller, signed_in, user_in
 from tests.support.timeline import Timeline, at
-from truant.judge.thresholds import DAY, Thresholds
+from truant.judge.thresholds import Thresholds
+from truant.judge.times import DAY
 from truant.runs.models import Attempt
 
 NOW = at("03-10 12:00")

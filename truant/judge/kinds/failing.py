@@ -14,7 +14,7 @@ from truant.judge.evidence import (
 )
 from truant.judge.facts import UNSEEN, Place, TaskFacts
 from truant.judge.lanes import place_in_words, place_of, places_in_words
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.judge.verdicts import CLEAR, UNKNOWN, Verdict
 
 

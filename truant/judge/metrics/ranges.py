@@ -11,12 +11,12 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
 from statistics import median
 from typing import NamedTuple
 
 from truant.judge.metrics.names import DURATION, FAILED_RATIO, ITEMS_FAILED
 from truant.judge.metrics.noise import Noise
+from truant.judge.times import date_of
 
 LEAST_RUNS, LEAST_DAYS = 10, 14
 DAYS_REMEMBERED = 120
@@ -269,7 +269,7 @@ def _units_in_a_second(metric: str) -> float:
 
 def _is_month_end(day: int) -> bool:
     """Within three days of it, since month-end work moves to a weekday."""
-    return (date(1970, 1, 1) + timedelta(days=day + 3)).day <= 6
+    return date_of(day + 3).day <= 6
 
 
 def _rounded(value: float, direction: Callable[[float], int]) -> float:

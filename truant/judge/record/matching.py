@@ -8,7 +8,7 @@ from truant.judge.outages import Gap
 from truant.judge.policy import TaskPolicy
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.schedules.schedule import Schedule, lead_time
-from truant.judge.thresholds import HOUR
+from truant.judge.times import HOUR
 
 
 class RecordedRun(NamedTuple):

@@ -12,12 +12,12 @@ from datetime import date
 from enum import Enum, auto
 from zoneinfo import ZoneInfo
 
-from truant.judge.schedules.zones import DAY, offsets_around
+from truant.judge.schedules.zones import offsets_around
+from truant.judge.times import DAY, date_of, day_number
 
 # The years that systemd accepts. No search for a due time goes outside them.
 YEARS = range(1970, 2200)
-EPOCH = date(1970, 1, 1).toordinal()
-LAST_DAY = date(YEARS[-1], 12, 31).toordinal() - EPOCH
+LAST_DAY = day_number(date(YEARS[-1], 12, 31))
 
 
 class OnJump(Enum):
@@ -93,10 +93,10 @@ class Recurrence:
         """Matching dates from `start` on, as days since 1970."""
         day = start
         while 0 <= day <= LAST_DAY:
-            local = date.fromordinal(EPOCH + day)
+            local = date_of(day)
             if local.year not in self.years:
                 edge = date(local.year, 12, 31) if step > 0 else date(local.year, 1, 1)
-                day = edge.toordinal() - EPOCH + step
+                day = day_number(edge) + step
             elif local.month in self.months:
                 if self.on_day(local):
                     yield day

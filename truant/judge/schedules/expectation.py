@@ -22,7 +22,7 @@ from truant.judge.outages import Gap, Outages
 from truant.judge.policy import TaskPolicy
 from truant.judge.run_facts import Unverified
 from truant.judge.schedules.schedule import Schedule
-from truant.judge.thresholds import HOUR
+from truant.judge.times import HOUR
 
 # Seconds by which the measured offset of a clock may be too low.
 OFFSET_ERROR = 5.0

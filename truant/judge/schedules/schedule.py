@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 from truant.judge.schedules import cron, systemd, words
 from truant.judge.schedules.due_times import Recurrence
 from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.zones import DAY, is_zone, parse_zone
+from truant.judge.schedules.zones import is_zone, parse_zone
+from truant.judge.times import DAY
 
 DIALECTS = tuple(cron.BY_NAME)
 MAX_LENGTH = 1000

@@ -10,8 +10,8 @@ from importlib import resources
 from zoneinfo import ZoneInfo
 
 from truant.judge.schedules.errors import ScheduleError
+from truant.judge.times import DAY
 
-DAY = 86_400
 MAX_NAME_LENGTH = 64
 FIXED_OFFSET = re.compile(r"(utc|gmt)?_?[+\-\u2212]_?\d[\d:.]*")
 # Abbreviations are refused, because each covers only summer or winter time, or several zones.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from truant.db.bulk import among
 from truant.judge.lanes import LaneId
 from truant.judge.metrics.ranges import DAYS_REMEMBERED, Accepted, Day, Learner, UsualRange
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.models import AcceptedLevel
 from truant.runs.sql import over_rows
 from truant.runs.totals.metrics import POLLED, Period, Series, count_days

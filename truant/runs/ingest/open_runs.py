@@ -16,7 +16,8 @@ from truant.judge.clock_steps import ClockSteps, skipped_within
 from truant.judge.policy import Policy
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import DAY, Thresholds
+from truant.judge.thresholds import Thresholds
+from truant.judge.times import DAY
 from truant.runs.events import Event
 from truant.runs.models import MAX_RUN_ID
 from truant.runs.sql import over_rows

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from django.db import connection
 
 from truant.judge.facts import TaskKey
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.events import Event, Step
 from truant.runs.sql import IS_FIRST_ATTEMPT, greatest, least, over_rows
 

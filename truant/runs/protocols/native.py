@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from truant.catalog.models import MAX_ENVIRONMENT_NAME, MAX_TASK_NAME
 from truant.judge.facts import DEFAULT_ENVIRONMENT, TaskKey
 from truant.judge.schedules.errors import ScheduleError
-from truant.judge.thresholds import DAY
-from truant.judge.times import EARLIEST, LATEST
+from truant.judge.times import DAY, EARLIEST, LATEST
 from truant.runs import fields
 from truant.runs.events import Declaration, Entry, Event, Listing, QueueReading, Refusal, Step
 from truant.runs.ingest.clocks.requests import fit_before_receipt, read_clock
@@ -23,7 +22,7 @@ MAX_BATCH = 1000
 MAX_ATTEMPT = 1_000_000
 MAX_SKIP_THRESHOLD = 1000
 MAX_ENTRIES = 10_000
-MAX_JITTER = int(366 * DAY)
+MAX_JITTER = 366 * DAY
 
 # Not strict: shell scripts paste raw output into JSON strings, with newlines and escape codes.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)

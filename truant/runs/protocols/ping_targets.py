@@ -17,8 +17,7 @@ from truant.catalog.models import Task
 from truant.catalog.operations import save_tasks
 from truant.catalog.schedules import declare_schedule
 from truant.judge.facts import DEFAULT_ENVIRONMENT, TaskKey
-from truant.judge.thresholds import DAY, HOUR
-from truant.judge.times import as_datetime
+from truant.judge.times import DAY, HOUR, as_datetime
 from truant.runs.events import Event, Step
 from truant.runs.ingest import registration
 from truant.runs.ingest.writer import Writer

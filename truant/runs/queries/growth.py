@@ -12,7 +12,7 @@ from truant.judge.metrics.names import DURATION
 from truant.judge.past_runs import shortest_gap
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY, day_of
 from truant.runs.models import LONG_DURATIONS, CountingState, DailyMetric
 from truant.runs.totals.counting import try_to_bring_up_to_date
 
@@ -24,7 +24,7 @@ _WORTH_A_LOOK = 0.25
 
 def outgrowing_tasks(tasks: QuerySet[Task], now: float) -> list[tuple[Task, Growth]]:
     """The most pressing first. Only days that are over count."""
-    today = int(now // DAY)
+    today = day_of(now)
     counted = CountingState.objects.exclude(changed_from__lt=today * DAY).values("task")
     stale = ~Q(pk__in=counted) | Q(summary__changed_from__lt=today * DAY)
     try_to_bring_up_to_date(now, tasks.filter(stale, summary__isnull=False))

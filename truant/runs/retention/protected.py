@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from truant.judge.lanes import LaneKind
-from truant.judge.thresholds import HOUR, Thresholds
+from truant.judge.thresholds import Thresholds
+from truant.judge.times import HOUR
 from truant.runs.models import Attempt, Lane, State, Summary
 
 

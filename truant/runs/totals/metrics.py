@@ -13,7 +13,7 @@ from truant.db.bulk import among
 from truant.judge.lanes import LaneId, place_among, place_in_words, place_of
 from truant.judge.metrics import names
 from truant.judge.metrics.ranges import Day
-from truant.judge.thresholds import DAY
+from truant.judge.times import day_of
 from truant.runs.lanes import expected_lanes
 from truant.runs.models import Lane, Summary
 from truant.runs.sql import greatest, least, over_rows, upsert
@@ -67,7 +67,7 @@ class MetricTotals(Total):
         measured = Summary.objects.filter(among("pk", changed_from))
         measured = measured.exclude(has_starts=False, has_metrics=False)
         ids = list(measured.values_list("pk", flat=True))
-        periods = [Period(pk, int(changed_from[pk] // DAY)) for pk in ids]
+        periods = [Period(pk, day_of(changed_from[pk])) for pk in ids]
         return partial(_save, periods, count_days(periods, stored_lanes(ids)))
 
 
@@ -120,9 +120,7 @@ def count_days(
 
 def add_polled_durations(durations: list[tuple[int, float, float]]) -> None:
     """Each is a task's id, and the start and the length of a success that a poll has timed."""
-    rows = [
-        (pk, POLLED, names.DURATION, int(at // DAY), took, took, 1) for pk, at, took in durations
-    ]
+    rows = [(pk, POLLED, names.DURATION, day_of(at), took, took, 1) for pk, at, took in durations]
     _widen(rows, "old.runs + 1")
 
 

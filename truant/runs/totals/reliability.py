@@ -11,10 +11,10 @@ from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
 from truant.judge.facts import TaskKey
 from truant.judge.record.outcomes import Budget, Counts
+from truant.judge.times import day_number
 from truant.runs.totals.counting import bring_up_to_date
 from truant.shapes import JsonShape
 
-_EPOCH = date(1970, 1, 1)
 _LAST_ROW = """LEFT JOIN runs_dayrecord {0} ON {0}.task_id = t.task_id AND {0}.day = (
     SELECT MAX(r.day) FROM runs_dayrecord r WHERE r.task_id = t.task_id AND r.day <= {1:d})"""
 _DIFFERENCES = ", ".join(f"COALESCE(e.{n}, 0) - COALESCE(b.{n}, 0)" for n in Counts._fields)
@@ -69,7 +69,7 @@ def stored_records(
         owner=F("service__name"), place=F("service__environment"), task=F("name"), task_id=F("pk")
     )
     chosen, parameters = names.query.sql_with_params()
-    before, until = ((first or _EPOCH) - _EPOCH).days - 1, ((last or date.max) - _EPOCH).days
+    before, until = day_number(first) - 1 if first else -1, day_number(last or date.max)
     with connection.cursor() as cursor:
         cursor.execute(
             f"""SELECT t.owner, t.place, t.task, t.task_id, {_DIFFERENCES} FROM ({chosen}) t

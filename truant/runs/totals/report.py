@@ -13,13 +13,12 @@ from truant.accounts.access import Access
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
 from truant.judge.facts import TaskKey
+from truant.judge.times import day_number
 from truant.runs.models import CostSeries
 from truant.runs.totals.costs.amounts import EXACT, NOTHING, Series, Spent, add_up
 from truant.runs.totals.costs.cost_centers import Renames
 from truant.runs.totals.costs.running_sums import spent_in
 from truant.runs.totals.counting import try_to_bring_up_to_date, with_changed_runs
-
-_EPOCH = date(1970, 1, 1)
 
 
 class Grouping(Enum):
@@ -110,7 +109,7 @@ def _labelled(
     by_task, by_center = "task" in by.value, "cost_center" in by.value
     edges = [first, *(day for day in renames.dates if by_center and day > first)]
     for start, end in pairwise([*edges, last + timedelta(days=1)]):
-        days = range((start - _EPOCH).days, (end - _EPOCH).days)
+        days = range(day_number(start), day_number(end))
         for series, spent in _spent(days, "partition" in by.value, access):
             if (task := tasks.get(series.task_id)) is None:
                 continue  # It came into view after the report was asked for.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.evidence.lanes import LaneRun
 from truant.runs.evidence.streaks import uncleared_since
 from truant.runs.models import Lane, State

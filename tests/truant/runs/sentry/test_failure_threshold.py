@@ -8,7 +8,8 @@ from truant.catalog.models import Override
 from truant.judge.outages import Gap, Outages
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import HOUR, Thresholds
+from truant.judge.thresholds import Thresholds
+from truant.judge.times import HOUR
 from truant.judge.tolerance import Tolerance
 
 LIMITS = {"checkin_margin": 5, "max_runtime": 10, "failure_issue_threshold": 3}

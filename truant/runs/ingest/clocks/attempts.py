@@ -14,7 +14,7 @@ from django.db.models import F
 
 from truant.judge.clock_steps import ClockSteps, skipped_since
 from truant.judge.clocks import HostClock
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.events import ENDINGS, Event, Step
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks
 from truant.runs.ingest.clocks.requests import NEGLIGIBLE, USUAL_DELAY, seems_old

@@ -23,8 +23,7 @@ from truant.db.bulk import among, chunks, update_rows
 from truant.judge.clock_steps import reach_of_setback
 from truant.judge.clocks import HostClock
 from truant.judge.outages import Gap
-from truant.judge.thresholds import DAY
-from truant.judge.times import EARLIEST, as_datetime
+from truant.judge.times import DAY, EARLIEST, as_datetime
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks
 from truant.runs.ingest import summaries
 from truant.runs.ingest.clocks.requests import USUAL_DELAY

@@ -8,7 +8,7 @@ from django.utils.text import slugify
 
 from truant.catalog.models import MAX_TASK_NAME
 from truant.judge.facts import TaskKey
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs import fields
 from truant.runs.events import Event, Refusal, Step
 from truant.runs.models import MAX_RUN_ID

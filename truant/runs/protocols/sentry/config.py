@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from truant.judge.schedules.errors import ScheduleError
-from truant.judge.thresholds import DAY, HOUR
+from truant.judge.times import DAY, HOUR
 from truant.runs import fields
 from truant.runs.events import Declaration
 from truant.runs.protocols.native import Object

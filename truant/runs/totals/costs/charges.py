@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value, When
 from django.db.models.functions import Cast, Coalesce, Floor
 
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.models import Attempt, State
 from truant.runs.totals.costs.amounts import EXACT, Charge, Series, Spent
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from truant.db.bulk import among
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY, day_of
 from truant.runs.models import CostCheckpoint
 from truant.runs.totals.costs.amounts import Charge, Series, Spent, add_up
 
@@ -29,7 +29,7 @@ def starting_points(changed_from: Mapping[int, float]) -> dict[int, Checkpoint]:
     starts = {pk: Checkpoint(at // DAY * DAY) for pk, at in changed_from.items()}
     for pk, until, rows in CostCheckpoint.objects.filter(among("pk", starts)).values_list():
         if starts[pk].until <= until <= changed_from[pk]:
-            day = int(until // DAY)
+            day = day_of(until)
             charges = [((Series(*key), day), Spent.read(n, amount)) for *key, n, amount in rows]
             starts[pk] = Checkpoint(until, charges)
     return starts

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from django.db.models import QuerySet
 
 from truant.db.bulk import among
-from truant.judge.thresholds import DAY
+from truant.judge.times import day_of
 from truant.runs.models import STORED_STATES, Attempt, CostCheckpoint
 from truant.runs.totals.costs import checkpoints
 from truant.runs.totals.costs.amounts import add_up
@@ -22,7 +22,7 @@ class Costs(Total):
     ) -> Save:
         if not changed_from:
             return lambda valid: None
-        first_days = {pk: int(at // DAY) for pk, at in changed_from.items()}
+        first_days = {pk: day_of(at) for pk, at in changed_from.items()}
         starts, until = (
             checkpoints.starting_points(changed_from),
             checkpoints.next_checkpoint_at(now),

@@ -11,11 +11,10 @@ import msgspec
 
 from truant.db.bulk import among, insert_rows
 from truant.judge.record.outcomes import Counts, Mark, Outcome
-from truant.judge.times import LATEST
+from truant.judge.times import DAY, LATEST, day_of
 from truant.runs.models import DayRecord
 from truant.runs.sql import over_rows
 
-_DAY = 86_400
 _OUTCOMES = list(Outcome)
 _COLUMNS = ("task_id", "day", *Counts._fields, "marks")
 # The rows from a day on, and the last one before it, whose sums they continue.
@@ -55,7 +54,7 @@ class StoredDays:
     def replaced_by(self, marks: Sequence[Mark]) -> Rewrite:
         """What to write, for these marks, which are in order, to replace the stored ones."""
         sums, rows = list(self._sums_before), []
-        for day, of_day in groupby(marks, lambda mark: mark[0] // _DAY):
+        for day, of_day in groupby(marks, lambda mark: mark[0] // DAY):
             own = list(of_day)
             for _, outcome in own:
                 sums[outcome] += 1
@@ -78,7 +77,7 @@ class MarkedDay(NamedTuple):
     packed: bytes
 
     def marks(self) -> list[Mark]:
-        return _unpack(self.start // _DAY, self.packed)
+        return _unpack(self.start // DAY, self.packed)
 
 
 def days_between(since: Mapping[int, float], until: float) -> dict[int, list[MarkedDay]]:
@@ -87,9 +86,9 @@ def days_between(since: Mapping[int, float], until: float) -> dict[int, list[Mar
     for pk, rows in _rows_between(since, until).items():
         before = Counts()
         for _, _, day, *sums, packed in rows:
-            if day >= since[pk] // _DAY:
+            if day >= since[pk] // DAY:
                 days[pk].append(
-                    MarkedDay(day * _DAY, Counts(*map(sub, sums, before)), bytes(packed))
+                    MarkedDay(day * DAY, Counts(*map(sub, sums, before)), bytes(packed))
                 )
             before = Counts(*sums)
     return days
@@ -97,8 +96,8 @@ def days_between(since: Mapping[int, float], until: float) -> dict[int, list[Mar
 
 def _rows_between(since: Mapping[int, float], until: float) -> dict[int, list[Any]]:
     rows = defaultdict(list)
-    days = [(pk, int(moment // _DAY)) for pk, moment in since.items()]
-    for row in over_rows(_FROM_DAY.format(last_day=int(until // _DAY)), days, "task_id, day"):
+    days = [(pk, day_of(moment)) for pk, moment in since.items()]
+    for row in over_rows(_FROM_DAY.format(last_day=day_of(until)), days, "task_id, day"):
         rows[row[1]].append(row)
     return rows
 
@@ -111,7 +110,7 @@ def write_days(rewrites: Collection[Rewrite]) -> None:
 
 def missed_among(task_id: int, dues: Sequence[float]) -> list[float]:
     """Those of these due times that the task's stored record counts as missed."""
-    days = DayRecord.objects.filter(among("day", {int(due // _DAY) for due in dues}), task=task_id)
+    days = DayRecord.objects.filter(among("day", {day_of(due) for due in dues}), task=task_id)
     rows = days.values_list("day", "marks")
     marks = {mark for day, packed in rows for mark in _unpack(day, bytes(packed))}
     return [due for due in dues if (int(due), Outcome.MISSED) in marks]
@@ -122,7 +121,7 @@ def _pack(day: int, marks: Sequence[Mark]) -> bytes:
 
     Those distances repeat, so a day of a job that runs each minute takes a few dozen bytes.
     """
-    numbers = [0, *((at - day * _DAY) * len(_OUTCOMES) + outcome for at, outcome in marks)]
+    numbers = [0, *((at - day * DAY) * len(_OUTCOMES) + outcome for at, outcome in marks)]
     plain = msgspec.msgpack.encode([later - earlier for earlier, later in pairwise(numbers)])
     return b"z" + zlib.compress(plain) if len(marks) > 8 else b"p" + plain
 
@@ -130,4 +129,4 @@ def _pack(day: int, marks: Sequence[Mark]) -> bytes:
 def _unpack(day: int, packed: bytes) -> list[Mark]:
     plain = zlib.decompress(packed[1:]) if packed.startswith(b"z") else packed[1:]
     pairs = (divmod(number, len(_OUTCOMES)) for number in accumulate(msgspec.msgpack.decode(plain)))
-    return [(day * _DAY + second, _OUTCOMES[outcome]) for second, outcome in pairs]
+    return [(day * DAY + second, _OUTCOMES[outcome]) for second, outcome in pairs]

@@ -18,7 +18,7 @@ from truant.judge.record.from_runs import (
 from truant.judge.record.matching import RecordedRun
 from truant.judge.record.outcomes import Mark, Outcome
 from truant.judge.schedules.schedule import MOST_LEAD, Schedule
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY, day_of
 from truant.runs.models import CountingState, PolledOutcome
 from truant.runs.totals.record.days import Rewrite, StoredDays, read_days, write_days
 from truant.runs.totals.record.runs import last_starts, read_runs
@@ -48,12 +48,12 @@ class _DueTimes:
 
     def __call__(self, schedule: Schedule, start: float, end: float) -> list[float]:
         if end - start < DAY:
-            return schedule.between(start, end, int(DAY))
+            return schedule.between(start, end, DAY)
         dues = []
-        for day in range(int(start // DAY), int(end // DAY) + 1):
+        for day in range(day_of(start), day_of(end) + 1):
             if (schedule, day) not in self._days:
                 first = day * DAY - 1
-                self._days[schedule, day] = schedule.between(first, first + DAY, int(DAY))
+                self._days[schedule, day] = schedule.between(first, first + DAY, DAY)
             dues += self._days[schedule, day]
         return [due for due in dues if start < due <= end]
 

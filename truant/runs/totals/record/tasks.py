@@ -19,7 +19,7 @@ from truant.judge.record.from_runs import ExpectedLane
 from truant.judge.record.matching import Era
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule
-from truant.judge.thresholds import DAY
+from truant.judge.times import DAY
 from truant.runs.lanes import expected_lanes
 from truant.runs.models import Lane, Pause, RefusedReports
 from truant.runs.sql import select
