@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import models
 
 from truant.catalog.models import Service, Severity, Task
-from truant.judge import clocks
+from truant.judge.clocks import host_clocks
 from truant.judge.durations import duration_in_words
 from truant.judge.endings import BY_A_RUN, MAX_REASON, Ending, Reason
 from truant.judge.evidence import Explanation, IssueEvidence, Phrases
@@ -239,7 +239,7 @@ class Issue(models.Model):
         """What was expected and what was seen. Unless it is seen to hold now, in the past tense."""
         until = self.counted_until(judged_until)
         expected, seen = self.evidence.explain(Phrases((until or now).timestamp(), bool(until)))
-        if wrong_clocks := self.details.get(clocks.DETAIL):
+        if wrong_clocks := self.details.get(host_clocks.DETAIL):
             seen += f"; {wrong_clocks}"
         if until and self.holds:
             age = duration_in_words((now - until).total_seconds())

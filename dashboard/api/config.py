@@ -14,9 +14,9 @@ from dashboard.api.values import Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from provisioning.config.applying import Applied, Options, apply_file
 from provisioning.config.caller import Caller
-from provisioning.config.exporting import export_config
+from provisioning.config.file_format.exporting import export_config
+from provisioning.config.file_format.packing import unpack
 from provisioning.config.files import ConfigFile, Filling
-from provisioning.config.packing import unpack
 from truant.actors import Via
 from truant.catalog.configuration import MAX_SOURCE_NAME
 from truant.console import printable

@@ -24,7 +24,7 @@ from notifications.window_access import (
     windows_to_end,
 )
 from notifications.window_shapes import Window, ending_json, window_json
-from provisioning.config.sections import SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, Team

@@ -18,7 +18,7 @@ from dashboard.api.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from issues.blindness import scan_overdue, shown_health, stored_as
 from issues.retirement import retire_tasks
-from provisioning.config.sections import SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from scanner.lanes.forgetting import CannotForget, NoSuchLane, forget_lanes
 from scanner.lanes.shown import LaneShape, lanes_of
 from scanner.levels import NothingToAccept, accept_level

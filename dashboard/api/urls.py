@@ -26,7 +26,7 @@ from dashboard.api.bearer import bearer, unauthorized
 from dashboard.api.entries.routes import ROUTERS
 from dashboard.api.errors import answer_errors_in_json
 from dashboard.server.api_errors import refusal
-from provisioning.config.file_schema import file_schema
+from provisioning.config.file_format.schema import file_schema
 
 _REFUSAL = {
     "type": "object",

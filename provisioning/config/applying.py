@@ -13,12 +13,12 @@ from notifications.routing.coverage import channels_without_rules
 from provisioning.config import claims
 from provisioning.config.caller import Caller, Source
 from provisioning.config.entries import Change
+from provisioning.config.file_format.reading import Config, read_config
 from provisioning.config.files import ConfigFile
-from provisioning.config.reading import Config, read_config
-from provisioning.config.section import Pruning
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.base import Pruning
+from provisioning.config.sections.registry import SECTIONS
+from provisioning.config.sections.tasks import key_of
 from provisioning.config.takeaways import Overrides, takeaways, tasks_at_stake
-from provisioning.config.tasks import key_of
 from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.actors import TRUANT
 from truant.catalog.configuration import Origin, save_rows

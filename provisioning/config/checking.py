@@ -10,8 +10,8 @@ from provisioning.config.caller import Caller
 from provisioning.config.entries import ConfigError, Entry, Identity, Values, problem, problems_in
 from provisioning.config.files import FILE_KEYS, Filling
 from provisioning.config.keys import suggestion
-from provisioning.config.section import Section
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.base import Section
+from provisioning.config.sections.registry import SECTIONS
 from truant.catalog.models import HasAddress
 
 

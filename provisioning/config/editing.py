@@ -19,7 +19,7 @@ from notifications.routing.coverage import channels_without_rules
 from provisioning.config.caller import Caller
 from provisioning.config.checking import check_entry
 from provisioning.config.entries import Conflict, Forbidden
-from provisioning.config.section import Section
+from provisioning.config.sections.base import Section
 from truant.accounts.dependencies import visible_references
 from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.catalog.dependencies.hints import doubtful_references

@@ -11,7 +11,7 @@ from typing import Any
 
 from provisioning.config.entries import ConfigError
 from provisioning.config.keys import FLAG, TEXT
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.registry import SECTIONS
 from truant.catalog.configuration import MAX_SOURCE_NAME
 from truant.db.text import is_storable
 

@@ -13,8 +13,8 @@ from django.conf import settings
 from notifications.channels.failure import Suspect, unreachable
 from provisioning.config.applying import Applied, Options
 from provisioning.config.entries import ConfigError
+from provisioning.config.file_format.packing import pack
 from provisioning.config.files import ConfigFile
-from provisioning.config.packing import pack
 from truant.catalog.validators import is_http_url
 
 T = TypeVar("T")

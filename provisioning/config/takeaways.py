@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from provisioning.config.caller import Caller
-from provisioning.config.sections import SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from truant.catalog.models import Override, Task
 from truant.catalog.ownership import Owners
 from truant.judge.facts import TaskKey

@@ -20,8 +20,8 @@ from issues.models import Action, Issue, Status
 from issues.transition import Triage
 from provisioning.config.applying import Options, apply_file
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
+from provisioning.config.file_format.reading import load_document
 from provisioning.config.files import fill_variables
-from provisioning.config.reading import load_document
 from provisioning.demo import story
 from scanner.scan import run_pass
 from truant.actors import Actor, Via

@@ -13,9 +13,9 @@ from scanner.upcoming.slots import Series, TaskPlan
 from truant.catalog.models import WITHOUT_METRICS, Health, Task
 from truant.catalog.policy import load_policy
 from truant.db.bulk import among
+from truant.judge.clocks.outages import Outages
 from truant.judge.facts import UNSEEN, Running, TaskKey, Unseen
 from truant.judge.lanes import LaneKind
-from truant.judge.outages import Outages
 from truant.judge.past_runs import USUAL_OF, usual_of
 from truant.judge.record.from_facts import DueTimeMemory
 from truant.judge.run_facts import Success

@@ -1,6 +1,6 @@
 """Likely values for each key of the config file, which are also the fields of the admin."""
 
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.registry import SECTIONS
 from tests.fuzz.awkward import DIALECTS, DURATIONS, MOMENTS, NAMES, SCHEDULES, ZONES
 from truant.judge.thresholds import THRESHOLDS, Unit
 

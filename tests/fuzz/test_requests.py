@@ -8,7 +8,7 @@ from django.contrib import admin
 
 from dashboard.api.urls import api
 from issues.models import Issue
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.registry import SECTIONS
 from tests.dashboard.views.scene import seed
 from tests.fuzz.awkward import (
     ANY,

@@ -5,8 +5,8 @@ import tomllib
 
 import pytest
 
+from provisioning.config.file_format.packing import pack
 from provisioning.config.files import fill_variables
-from provisioning.config.packing import pack
 from tests.provisioning.test_teams import run
 
 

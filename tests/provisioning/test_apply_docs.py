@@ -7,7 +7,7 @@ import pytest
 from django.conf import settings
 from django.core.management import call_command, get_commands
 
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.registry import SECTIONS
 from truant.judge.thresholds import THRESHOLDS
 
 

@@ -22,7 +22,7 @@ from pyotp import TOTP
 
 from dashboard.admin.history import AuditedAdmin
 from notifications.models import Channel, MaintenanceWindow, Rule
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.registry import SECTIONS
 from provisioning.importers.healthchecks import import_checks
 from provisioning.importers.healthchecks_api import Check
 from scanner.default_connection import follow_setting

@@ -5,7 +5,7 @@ import pytest
 from provisioning.config.applying import Options, apply_file
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.entries import ConfigError
-from provisioning.config.exporting import export_config
+from provisioning.config.file_format.exporting import export_config
 from provisioning.config.files import ConfigFile
 from tests.factories import NOON, TaskFactory, TeamFactory, member_of
 from tests.support.admin import errors_of, form_at, submit

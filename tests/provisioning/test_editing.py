@@ -7,7 +7,7 @@ from notifications.models import Channel
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.editing import delete_entry, write_entry
 from provisioning.config.entries import ConfigError, Conflict, Forbidden
-from provisioning.config.sections import SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from tests.factories import NOON
 from truant.accounts.access import Access
 from truant.accounts.models import Role

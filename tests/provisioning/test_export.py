@@ -15,7 +15,7 @@ from notifications.models import Channel, Rule
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.editing import write_entry
 from provisioning.config.entries import ConfigError
-from provisioning.config.sections import SECTIONS, SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS, SECTIONS_BY_NAME
 from tests.dashboard import callers
 from tests.factories import NOON, TaskFactory, member_of
 from tests.fuzz.entries import REQUIRED, optional_keys

@@ -10,8 +10,8 @@ from django.conf import settings
 from django.core.management import call_command
 from jsonschema import Draft7Validator
 
-from provisioning.config.file_schema import file_schema
-from provisioning.config.sections import SECTIONS
+from provisioning.config.file_format.schema import file_schema
+from provisioning.config.sections.registry import SECTIONS
 
 TASK = '[[tasks]]\nservice = "shop"\nname = "export"\n'
 

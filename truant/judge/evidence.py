@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
 
-from truant.judge import clocks
+from truant.judge.clocks import host_clocks
 from truant.judge.durations import duration_in_words, exact_duration_in_words
 from truant.judge.endings import RECOVERED, Ending
 from truant.judge.facts import Place
@@ -235,7 +235,7 @@ class IssueEvidence(ABC):
     @classmethod
     def from_details(cls, details: Details) -> Self:
         values = dict(details)
-        values.pop(clocks.DETAIL, None)
+        values.pop(host_clocks.DETAIL, None)
         for name in cls.moments.intersection(details):
             values[name] = from_iso(values[name])
         return cls(**values)

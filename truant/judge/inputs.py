@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from truant.judge.outages import Outages
+from truant.judge.clocks.outages import Outages
 from truant.judge.schedules.expectation import Due
 from truant.judge.schedules.schedule import Schedule
 from truant.judge.thresholds import Thresholds

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from truant.judge import clocks
+from truant.judge.clocks import host_clocks
 from truant.judge.evidence import Case
 from truant.judge.facts import ServiceFacts, TaskFacts
 from truant.judge.inputs import InputFacts
@@ -82,7 +82,9 @@ def is_retired(facts: TaskFacts, limits: Thresholds) -> bool:
 def _name_clocks(verdicts: Verdicts, words: str) -> None:
     for kind, verdict in verdicts.items():
         if verdict.state is State.HOLDS:
-            verdicts[kind] = replace(verdict, details={**verdict.details, clocks.DETAIL: words})
+            verdicts[kind] = replace(
+                verdict, details={**verdict.details, host_clocks.DETAIL: words}
+            )
 
 
 def _judge(reads: type, case: Case[Any], verdicts: Verdicts) -> Verdicts:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from truant.judge.outages import Gap
+from truant.judge.clocks.outages import Gap
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from truant.judge.outages import Outages
+from truant.judge.clocks.outages import Outages
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.thresholds import Thresholds
 

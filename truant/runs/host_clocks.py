@@ -6,8 +6,8 @@ right costs nothing. From then on it holds a JSON list, which may be empty again
 
 import msgspec
 
-from truant.judge.clock_steps import ClockSteps, skipped_since
-from truant.judge.clocks import HostClock
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.steps import ClockSteps, skipped_since
 from truant.judge.times import DAY
 from truant.runs.models import Summary
 from truant.runs.sql import over_rows

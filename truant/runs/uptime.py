@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from django.db import connection
 
 from truant.catalog.judgement_requests import request_sweep
-from truant.judge.clock_steps import ClockStep
-from truant.judge.outages import Gap, Outages
+from truant.judge.clocks.outages import Gap, Outages
+from truant.judge.clocks.steps import ClockStep
 from truant.judge.times import as_datetime
 from truant.runs.models import Uptime
 

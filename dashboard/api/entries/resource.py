@@ -17,7 +17,7 @@ from dashboard.server.gate import access_of, actor_of
 from provisioning.config.caller import Caller
 from provisioning.config.editing import delete_entry, warnings_about, write_entry
 from provisioning.config.keys import Key
-from provisioning.config.section import Section
+from provisioning.config.sections.base import Section
 from truant.accounts.access import Access
 from truant.shapes import JsonShape
 

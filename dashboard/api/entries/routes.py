@@ -12,7 +12,7 @@ from dashboard.api.entries.resource import Resource
 from dashboard.api.paging import Listing, Page, encoded, no_content, page
 from dashboard.api.values import Name, Shape
 from dashboard.server.gate import actor_of
-from provisioning.config.sections import SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from truant.catalog.operations import Move, move_override
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, WithJsonSchema
 
 from dashboard.api.values import Shape
 from provisioning.config.keys import Key
-from provisioning.config.section import Section
+from provisioning.config.sections.base import Section
 from provisioning.config.value_schemas import Schema
 from truant.judge.thresholds import THRESHOLDS
 from truant.shapes import JsonShape

@@ -34,7 +34,7 @@ from truant.catalog.dependencies.links import ANY_DEPENDENCY
 from truant.catalog.models import Service, Task
 from truant.catalog.operations import unretire_services, unretire_tasks
 from truant.catalog.policy import load_policy
-from truant.judge.clocks import wrong_clocks_in_words
+from truant.judge.clocks.host_clocks import wrong_clocks_in_words
 from truant.judge.diagnosis import find_patterns
 from truant.judge.past_runs import shortest_gap
 from truant.judge.policy import Policy, TaskPolicy

@@ -11,8 +11,8 @@ from django.utils import timezone
 from provisioning.config.applying import Applied, Options, apply_file
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.entries import ConfigError
+from provisioning.config.file_format.reading import load_document
 from provisioning.config.files import fill_variables
-from provisioning.config.reading import load_document
 from provisioning.config.remote import RemoteFailure, Server
 from provisioning.management.remote_option import LocalOrRemoteCommand, token
 from truant import console

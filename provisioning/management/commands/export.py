@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.entries import ConfigError
-from provisioning.config.exporting import export_config
+from provisioning.config.file_format.exporting import export_config
 from provisioning.config.remote import RemoteFailure, Server
 from provisioning.management.remote_option import LocalOrRemoteCommand, token
 from truant import console

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from provisioning.config.file_schema import file_schema
+from provisioning.config.file_format.schema import file_schema
 from truant import console
 
 

@@ -7,9 +7,9 @@ from issues.models import Notice
 from truant.catalog.judgement_requests import request_sweep
 from truant.catalog.models import Severity
 from truant.catalog.ownership import Owners
+from truant.judge.clocks.outages import Gap
 from truant.judge.durations import duration_in_words
 from truant.judge.facts import TaskKey
-from truant.judge.outages import Gap
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.times import DAY, as_datetime, iso
 from truant.runs.evidence.open_attempts import tasks_that_ran_during

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scanner.sources.reports.lanes.facts import TaskLanes
 from scanner.sources.reports.tasks import Deadlines, IssueState, ReportingTask
+from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_FATE, UNSEEN, Heartbeat, ServiceFacts
-from truant.judge.outages import Outages
 from truant.judge.replaced_hosts import was_replaced
 from truant.judge.schedules.expectation import heartbeat_silent_since
 from truant.runs.evidence.hosts import HostsWanted, last_scheduled_runs, runs_by_host

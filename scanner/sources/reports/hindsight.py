@@ -12,7 +12,7 @@ from math import nextafter
 from scanner.sources.reading import Hindsight
 from scanner.sources.reports.lanes.facts import TaskLanes
 from scanner.sources.reports.tasks import ReportingTask
-from truant.judge.clock_steps import ClockSteps, skipped_since
+from truant.judge.clocks.steps import ClockSteps, skipped_since
 from truant.judge.facts import PastStreak, Streak
 from truant.judge.thresholds import Thresholds
 from truant.runs.evidence.streaks import uncleared_since

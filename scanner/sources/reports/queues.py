@@ -1,8 +1,8 @@
 """Facts about queues, from the latest reading of each."""
 
 from scanner.sources.catalog import CatalogSnapshot
+from truant.judge.clocks.outages import Outages
 from truant.judge.facts import TaskFacts, TaskKey
-from truant.judge.outages import Outages
 from truant.judge.rules import is_silent
 from truant.judge.run_facts import QueueFacts, RunFacts
 from truant.runs.evidence.summaries import queue_readings

@@ -29,7 +29,7 @@ from scanner.sources.reports.tolerances import Tolerances
 from scanner.sources.reports.unfinished import OpenAttempts, Unfinished
 from truant.db.leases import HeldLease
 from truant.judge import reasons
-from truant.judge.clocks import wrong_clocks_in_words
+from truant.judge.clocks.host_clocks import wrong_clocks_in_words
 from truant.judge.facts import (
     NO_STREAK,
     UNSEEN,

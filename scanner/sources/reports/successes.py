@@ -7,7 +7,7 @@ from scanner.sources.reading import ReportedSuccesses
 from scanner.sources.reports.completion import MAX_QUESTIONS, Question
 from scanner.sources.reports.lanes.facts import TaskLanes
 from scanner.sources.reports.tasks import Deadlines, ReportingTask
-from truant.judge.outages import Outages
+from truant.judge.clocks.outages import Outages
 from truant.judge.run_facts import AwaitedReport
 from truant.runs.evidence import successes
 from truant.runs.evidence.unjudged_failures import Unjudged

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from scanner.sources.catalog import CatalogSnapshot, KnownTask
-from truant.judge.clock_steps import ClockSteps
+from truant.judge.clocks.steps import ClockSteps
 from truant.judge.facts import Place, TaskKey
 from truant.judge.kinds import Kind
 from truant.judge.thresholds import Thresholds

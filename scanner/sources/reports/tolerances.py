@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from scanner.sources.reports.tasks import ReportingTask
 from scanner.sources.reports.unfinished import Unfinished
+from truant.judge.clocks.outages import Outages
 from truant.judge.facts import UNSEEN, OwedRun, TaskFacts
-from truant.judge.outages import Outages
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.thresholds import Thresholds

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from scanner.sources.reports.completion import Question
 from scanner.sources.reports.tasks import AWAIT_AN_END, Deadlines, IssueStates, ReportingTask
-from truant.judge.clock_steps import moved_with_outages, skipped_within
+from truant.judge.clocks.outages import Gap, Outages
+from truant.judge.clocks.steps import moved_with_outages, skipped_within
 from truant.judge.facts import Running
 from truant.judge.kinds import Kind
 from truant.judge.kinds.overrunning import overdue_at
-from truant.judge.outages import Gap, Outages
 from truant.judge.run_facts import AwaitedReport, EndedRun, Unverified
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.times import DAY

@@ -10,11 +10,11 @@ from tests.dashboard.views.scene import add_runs, troubled
 from tests.factories import TaskFactory, holding, open_issue, record
 from truant.catalog.models import Override, Task
 from truant.catalog.policy import load_policy
+from truant.judge.clocks.outages import Gap
 from truant.judge.facts import TaskFacts
 from truant.judge.kinds import Kind
 from truant.judge.metrics.measured import MeasuredRun, Measurements
 from truant.judge.metrics.ranges import UsualRange
-from truant.judge.outages import Gap
 from truant.judge.rules import judge_task
 from truant.judge.run_facts import (
     AwaitedReport,

@@ -2,10 +2,10 @@
 
 import pytest
 
+from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.evidence import Phrases
 from truant.judge.facts import TaskFacts
 from truant.judge.kinds import Kind
-from truant.judge.outages import Gap, Outages
 from truant.judge.rules import judge_task
 from truant.judge.run_facts import (
     AwaitedReport,

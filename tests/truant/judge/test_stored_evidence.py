@@ -2,8 +2,8 @@
 
 import pytest
 
+from truant.judge.clocks.outages import Gap
 from truant.judge.facts import Running, ServiceFacts, Streak, TaskFacts
-from truant.judge.outages import Gap
 from truant.judge.rules import judge_service, judge_task
 from truant.judge.run_facts import (
     AwaitedReport,

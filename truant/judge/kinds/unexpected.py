@@ -5,7 +5,7 @@ from typing import Self
 
 from truant.judge.evidence import Explanation, Phrases, Proposal
 from truant.judge.facts import TaskFacts
-from truant.judge.metric_evidence import MetricEvidence
+from truant.judge.kinds.metric_evidence import MetricEvidence
 from truant.judge.metrics.assertions import Assertion, parse_assertion
 from truant.judge.metrics.measured import MeasuredRun, Values, WrongStreak
 from truant.judge.metrics.names import reading_in_words

@@ -7,7 +7,7 @@ from typing import Self
 from truant.judge.endings import RECOVERED, Ending, Reason, done_by
 from truant.judge.evidence import Explanation, Phrases, Proposal
 from truant.judge.facts import TaskFacts
-from truant.judge.metric_evidence import MetricEvidence
+from truant.judge.kinds.metric_evidence import MetricEvidence
 from truant.judge.metrics import names
 from truant.judge.metrics.assertions import parse_assertion
 from truant.judge.metrics.measured import MeasuredRun, Values, WrongStreak

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.lanes import LaneKind
-from truant.judge.outages import Gap, Outages
 from truant.judge.policy import TaskPolicy
 from truant.judge.record.matching import (
     Era,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from truant.judge.outages import Gap
+from truant.judge.clocks.outages import Gap
 from truant.judge.policy import TaskPolicy
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.schedules.schedule import Schedule, lead_time

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from truant.judge.outages import Gap
+from truant.judge.clocks.outages import Gap
 from truant.judge.policy import TaskPolicy
 from truant.judge.record.matching import (
     Era,

@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from truant.judge.clock_steps import (
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.outages import Gap, Outages
+from truant.judge.clocks.steps import (
     ClockSteps,
     former_clocks,
     moved_with_outages,
     shown_at_the_time,
     skipped_since,
 )
-from truant.judge.clocks import HostClock
 from truant.judge.facts import UNSEEN, Unseen
-from truant.judge.outages import Gap, Outages
 from truant.judge.policy import TaskPolicy
 from truant.judge.run_facts import Unverified
 from truant.judge.schedules.schedule import Schedule

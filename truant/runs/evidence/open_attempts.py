@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from truant.db.bulk import among, id_list
-from truant.judge.outages import Gap
+from truant.judge.clocks.outages import Gap
 from truant.judge.run_facts import EndedRun
 from truant.runs.models import Attempt, State
 from truant.runs.sql import SAME_RUN, greatest, over_rows, select

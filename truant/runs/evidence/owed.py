@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from truant.judge.clock_steps import ClockSteps
-from truant.judge.outages import Outages
+from truant.judge.clocks.outages import Outages
+from truant.judge.clocks.steps import ClockSteps
 from truant.judge.policy import TaskPolicy
 from truant.judge.schedules.expectation import Due, Expectation
 from truant.judge.schedules.schedule import Schedule, parse_schedule

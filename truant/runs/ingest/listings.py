@@ -20,8 +20,8 @@ from truant.catalog.policy import load_policy
 from truant.catalog.registry import find_task_ids
 from truant.catalog.schedules import NO_SCHEDULE, is_schedule_protected, schedule_of, set_schedule
 from truant.db.bulk import among
-from truant.judge.listings import Lister, may_replace, replaced_by
 from truant.judge.schedules.errors import ScheduleError
+from truant.judge.schedules.listings import Lister, may_replace, replaced_by
 from truant.judge.schedules.schedule import parse_schedule
 from truant.runs.events import Declaration, Entry, Event, Listing
 from truant.runs.ingest.registration import register, room_in

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
-from truant.judge.clock_steps import ClockSteps, skipped_within
+from truant.judge.clocks.steps import ClockSteps, skipped_within
 from truant.judge.policy import Policy
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import parse_schedule

@@ -8,10 +8,10 @@ from scanner.sources.reports.lanes.following import Follower, schedule_in
 from scanner.sources.reports.lanes.outcomes import uncleared_periods
 from scanner.sources.reports.tasks import JUDGED_IN_LANES, IssueState, IssueStates, ReportingTask
 from truant.catalog.configuration import Origin
-from truant.judge.clocks import HostClock
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_FATE, UNSEEN, LaneFacts, LaneFate, OwedRun
 from truant.judge.lanes import LaneId, LaneKind, lanes_named, place_in_words
-from truant.judge.outages import Outages
 from truant.judge.policy import hosts_in_words
 from truant.judge.run_facts import Success
 from truant.judge.schedules.expectation import Due, Expectation

@@ -5,7 +5,7 @@ import pytest
 from tests.support.timeline import Timeline, at
 from tests.truant.runs.sentry.test_check_ins import crontab, send
 from truant.catalog.models import Override
-from truant.judge.outages import Gap, Outages
+from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.schedules.expectation import Expectation
 from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.thresholds import Thresholds

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from django.db.models import F
 
-from truant.judge.clock_steps import ClockSteps, skipped_since
-from truant.judge.clocks import HostClock
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.steps import ClockSteps, skipped_since
 from truant.judge.times import DAY
 from truant.runs.events import ENDINGS, Event, Step
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks

@@ -20,9 +20,9 @@ from django.db.models import DateTimeField, JSONField, Max, Q, QuerySet
 from django.db.models.functions import Greatest, Least
 
 from truant.db.bulk import among, chunks, update_rows
-from truant.judge.clock_steps import reach_of_setback
-from truant.judge.clocks import HostClock
-from truant.judge.outages import Gap
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.outages import Gap
+from truant.judge.clocks.steps import reach_of_setback
 from truant.judge.times import DAY, EARLIEST, as_datetime
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks
 from truant.runs.ingest import summaries

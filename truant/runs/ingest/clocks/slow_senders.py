@@ -8,8 +8,8 @@ other falls behind by just that much.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from truant.judge.clock_steps import ClockSteps
-from truant.judge.clocks import HostClock
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.steps import ClockSteps
 from truant.runs.events import ENDINGS, Event, SenderClock, Step
 from truant.runs.host_clocks import ClocksByTask
 from truant.runs.ingest.clocks.requests import USUAL_DELAY, seems_old

@@ -3,8 +3,8 @@
 Corrected by `sent_at` alone, they would seem newer than every run that was stored before the step.
 """
 
-from truant.judge.clock_steps import ClockSteps
-from truant.judge.clocks import HostClock
+from truant.judge.clocks.host_clocks import HostClock
+from truant.judge.clocks.steps import ClockSteps
 from truant.runs.events import Event
 from truant.runs.ingest.clocks.requests import USUAL_DELAY
 

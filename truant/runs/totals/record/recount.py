@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from truant.catalog.models import FormerSchedule
 from truant.db.bulk import among, update_rows
-from truant.judge.outages import Gap, Outages
+from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.record.from_runs import (
     Reckoning,
     recount_from,

@@ -11,9 +11,9 @@ from truant.catalog.models import WITHOUT_METRICS, FormerSchedule, Task
 from truant.catalog.policy import load_policy
 from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.db.bulk import among, id_list
+from truant.judge.clocks.outages import Gap
 from truant.judge.facts import TaskKey
 from truant.judge.lanes import LaneKind
-from truant.judge.outages import Gap
 from truant.judge.policy import TaskPolicy
 from truant.judge.record.from_runs import ExpectedLane
 from truant.judge.record.matching import Era

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from truant.judge.clock_steps import ClockSteps, former_clocks, skipped_since
+from truant.judge.clocks.steps import ClockSteps, former_clocks, skipped_since
 from truant.judge.durations import duration_in_words
 
 NAMED_FROM = 30.0

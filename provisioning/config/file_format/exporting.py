@@ -17,8 +17,8 @@ from provisioning.config.checking import check_entry
 from provisioning.config.entries import ConfigError, Identity, Values
 from provisioning.config.files import escaped
 from provisioning.config.keys import Key
-from provisioning.config.section import Section
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.base import Section
+from provisioning.config.sections.registry import SECTIONS
 from truant.catalog.audit.recording import filled_from_variables
 from truant.console import printable
 

@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from provisioning.config.entries import ConfigError
-from provisioning.config.reading import read_document
+from provisioning.config.file_format.reading import read_document
 
 # Proxies commonly refuse a body of over 1 MB.
 _COMPRESS_FROM = 100_000

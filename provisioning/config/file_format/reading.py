@@ -10,11 +10,11 @@ from typing import Any
 from provisioning.config.caller import Caller
 from provisioning.config.checking import check_entry, identity_in_table
 from provisioning.config.entries import ConfigError, Entry, Identity
+from provisioning.config.file_format.syntax_hints import hint_for
 from provisioning.config.files import FILE_KEYS, ConfigFile
 from provisioning.config.keys import suggestion
-from provisioning.config.section import Section
-from provisioning.config.sections import SECTIONS, SECTIONS_BY_NAME
-from provisioning.config.syntax_hints import hint_for
+from provisioning.config.sections.base import Section
+from provisioning.config.sections.registry import SECTIONS, SECTIONS_BY_NAME
 from truant.text_files import decode_utf8
 
 MAX_CHARACTERS = 20_000_000

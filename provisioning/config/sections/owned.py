@@ -11,7 +11,7 @@ from provisioning.config import claims
 from provisioning.config.caller import Caller
 from provisioning.config.entries import Change, Entry, Identity, Values
 from provisioning.config.keys import TEXT
-from provisioning.config.section import Section
+from provisioning.config.sections.base import Section
 from truant.catalog.configuration import Origin
 from truant.catalog.models import Team
 

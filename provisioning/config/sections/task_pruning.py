@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from provisioning.config import claims
 from provisioning.config.caller import Caller
 from provisioning.config.entries import Change, Entry
-from provisioning.config.section import Pruning, Section
+from provisioning.config.sections.base import Pruning, Section
 from truant.catalog.configuration import Origin, prepare_rows
 from truant.catalog.models import Service, Task
 from truant.catalog.operations import save_tasks

@@ -14,8 +14,8 @@ from provisioning.config import value_schemas
 from provisioning.config.caller import Caller
 from provisioning.config.entries import Change, Conflict, Entry, Forbidden, Identity, Values
 from provisioning.config.keys import TEXT, model_keys
-from provisioning.config.section import Pruning, Section
-from provisioning.config.task_pruning import TaskPruning, raw_columns
+from provisioning.config.sections.base import Pruning, Section
+from provisioning.config.sections.task_pruning import TaskPruning, raw_columns
 from truant.accounts.dependencies import cycle_in_words, references_to_store, visible_references
 from truant.accounts.models import Role
 from truant.catalog.configuration import Origin, prepare_rows

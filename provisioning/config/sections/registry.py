@@ -23,10 +23,10 @@ from provisioning.config import claims, value_schemas
 from provisioning.config.caller import Caller
 from provisioning.config.entries import Change, Conflict, Entry, Identity, Values
 from provisioning.config.keys import TEXT, TEXTS, Key, model_keys, threshold_keys
-from provisioning.config.owned import Owned
-from provisioning.config.section import Ordered, Section
-from provisioning.config.tasks import TASKS
-from provisioning.config.teams import TEAMS
+from provisioning.config.sections.base import Ordered, Section
+from provisioning.config.sections.owned import Owned
+from provisioning.config.sections.tasks import TASKS
+from provisioning.config.sections.teams import TEAMS
 from scanner.models import Connection, Timestamp
 from scanner.operations import delete_timestamps, save_connections, save_timestamps
 from truant.accounts.models import Role

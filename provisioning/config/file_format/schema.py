@@ -1,8 +1,8 @@
 """The JSON Schema of the config file, with which editors complete and check it."""
 
 from provisioning.config.keys import Key
-from provisioning.config.section import Section
-from provisioning.config.sections import SECTIONS
+from provisioning.config.sections.base import Section
+from provisioning.config.sections.registry import SECTIONS
 from provisioning.config.value_schemas import FLAG, TEXT, Schema
 
 _WITH_VARIABLE = {"type": "string", "pattern": r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"}

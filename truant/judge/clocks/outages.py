@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
-from truant.judge.clock_steps import ClockSteps
+from truant.judge.clocks.steps import ClockSteps
 
 
 class Gap(NamedTuple):

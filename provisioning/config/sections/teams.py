@@ -6,7 +6,7 @@ from typing import Any
 from provisioning.config.caller import Caller
 from provisioning.config.entries import Change, Conflict, Entry, Forbidden
 from provisioning.config.keys import TEXTS, Key, model_keys, suggestion
-from provisioning.config.section import Ordered, Section
+from provisioning.config.sections.base import Ordered, Section
 from truant.accounts.delegation import MEMBER_FIELDS
 from truant.accounts.models import Role
 from truant.accounts.teams import TeamInUse, delete_teams, reorder_teams, save_teams

@@ -1,0 +1,1 @@
+"""The config file as text: reading it, writing it, and its JSON Schema."""

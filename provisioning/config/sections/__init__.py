@@ -1,0 +1,1 @@
+"""The sections of a config file, each of which turns entries into rows of one model."""
