@@ -39,7 +39,13 @@ TASK_RUNNERS = word_set(
 )
 # Tools whose operands are databases, pools or services. They take secrets only through options.
 PLAIN_OPERANDS = word_set("pg_dump vacuumdb reindexdb mysqldump zpool zfs pkill killall compose")
-SECRET = re.compile(r"pass|pwd|secret|token|key|auth|credential|salt|\bpw\b", re.IGNORECASE)
+SECRET = re.compile(
+    r"pass|pwd|secret|token|key|auth|credential|salt|\b(?:pw|creds?)\b"
+    # "Password" in other languages.
+    r"|kennwort|wachtwoord|contrase[nñ]a|\b(?:senha|clave|mdp|has[lł]o)\b"
+    r"|парол|密码|密碼|密钥|パスワード|비밀번호",
+    re.IGNORECASE,
+)
 
 
 def suggests_secret(text: str) -> bool:

@@ -28,6 +28,8 @@ ADDRESS = re.compile(
 )
 # Whoever knows the path of such an address may use it, and people choose those paths themselves.
 SECRET_PATH = re.compile(r"hook|ntfy")
+# A header or field that holds a credential, unlike `keyword` or `author`.
+CREDENTIAL = re.compile(r"(?:secret|token|key|password|\bpass|auth|authorization)$", re.IGNORECASE)
 JSON_FIELD = re.compile(r'"(\w+)"\s*:\s*(?:"([^"]*)"|true)')
 
 
@@ -41,21 +43,22 @@ def endpoint_of(arguments: Sequence[str]) -> tuple[str, str]:
 
 def address_words(arguments: Sequence[str], clues: Clues) -> Iterator[str]:
     """What each address is for, then its host."""
-    sent = [word for option, word in pairwise(arguments) if option in ("-H", "--header", "-d")]
-    sent += [word for word in arguments if word.startswith("--header=")]
+    sent = list(_sent_keys(arguments))
     for address in _addresses(arguments):
         host, path, query = address.groups()
         fields = parse_qsl(query)
         yield from _named_values(fields)
         # A request that carries its secret elsewhere has no need of one in its path.
-        is_signed = any(map(suggests_secret, [*sent, *(key for key, _ in fields)]))
-        for position, part in enumerate(reversed(path.strip("/").split("/"))):
+        is_signed = any(map(CREDENTIAL.search, [*sent, *(key for key, _ in fields)]))
+        steps = list(pairwise(["", *path.strip("/").split("/")]))
+        for position, (before, part) in enumerate(reversed(steps)):
             stem = stem_of(part)
             if "$" in part or not is_wordy(stem) or is_vague(stem):
                 continue
             is_safe = SCRIPT.fullmatch(part) or is_job_word(stem, clues.public)
             is_endpoint = is_signed or (position == 0 and is_subcommand(stem, clues))
-            if is_safe or (is_endpoint and not SECRET_PATH.search(host + path)):
+            may_be_secret = SECRET_PATH.search(host + path) or CREDENTIAL.search(before)
+            if is_safe or (is_endpoint and not may_be_secret):
                 yield stem
         labels = [label for label in host.split(".") if label not in ("www", "api")]
         label = labels[-2] if len(labels) > 1 else "".join(labels)
@@ -71,6 +74,20 @@ def body_words(arguments: Sequence[str]) -> Iterator[str]:
             switches = (key for key, value in fields if not value and not suggests_secret(key))
             yield from map(slug_of, filter(is_wordy, switches))
             yield from _named_values(fields or parse_qsl(body))
+
+
+def _sent_keys(arguments: Sequence[str]) -> Iterator[str]:
+    """The names of a request's headers and fields. Their values may be any text, and tell nothing.
+
+    Basic authentication is left out: it guards a whole site, whose paths may still hold secrets.
+    """
+    for option, word in pairwise(["", *arguments]):
+        if option in ("-H", "--header") or word.startswith("--header="):
+            name, _, value = word.removeprefix("--header=").partition(":")
+            if not value.strip().lower().startswith("basic "):
+                yield name
+        elif option == "-d":
+            yield from (key for key, _ in JSON_FIELD.findall(word) or parse_qsl(word))
 
 
 def _addresses(arguments: Sequence[str]) -> Iterator[re.Match[str]]:

@@ -13,7 +13,10 @@ DIVIDER = re.compile(r"^[#\s]*(?:@\w+\s|[\d*][\d*/,-]*\s+[\d*])|\bdom\b|\bmin\w*
 ABOUT_THE_FILE = re.compile(
     r"this file|crontab:|(?:empty|blank|new) ?line|\b(?:edit|example|format|see|note|todo)\b", re.I
 )
-ACCOUNT = re.compile(r"\b(?:login|user(?:name)?|account|pin)\b\s*(?:[:=]|is\b)", re.I)
+# The ways of noting an account, which its password often follows.
+ACCOUNT = re.compile(
+    r"\blogin\b|\b(?:user(?:name)?|account|pin)\b\s*(?:[:=]|is\b)|\b(?:admin|root) / ", re.I
+)
 # "Every", in scripts that do not set words apart, so that the whole clause must be passed over.
 EVERY = re.compile("[每毎매]")
 ASIDE = re.compile(r"\(.*?\)|\d:\d\d|'s?")
