@@ -22,7 +22,7 @@ PATHS = [
         "/runs/?outcome=failed",
         "/runs/1/",
     ),
-    *("/api/v1/issues?limit=25", "/api/v1/tasks", "/api/v1/runs"),
+    *("/changes/", "/api/v1/issues?limit=25", "/api/v1/tasks", "/api/v1/runs"),
 ]
 # A cost report sums every task, so it is compared with as many tasks and fewer runs.
 COST_PATHS = ["/costs/", "/costs/?by=task"]

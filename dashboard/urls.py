@@ -1,7 +1,16 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from dashboard.views import api_page, digest, first_run, health, maintenance, metrics, refusals
+from dashboard.views import (
+    api_page,
+    changes,
+    digest,
+    first_run,
+    health,
+    maintenance,
+    metrics,
+    refusals,
+)
 from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels, triage, undo
 from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
@@ -36,6 +45,7 @@ urlpatterns = [
     path("services/<int:pk>/retire/", task.retire, {"model": Service}),
     path("services/<int:pk>/refusals/dismiss/", refusals.dismiss),
     path("maintenance/end/", maintenance.end_window),
+    path("changes/", changes.changes),
     path("digest/", digest.digest_page),
     path("start/", first_run.start),
     path("start/key/", first_run.new_key),

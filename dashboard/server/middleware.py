@@ -1,4 +1,4 @@
-"""What every page shares: the content security policy and the viewer's time zone."""
+"""What every page shares: the content security policy, no caching and the viewer's time zone."""
 
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -21,6 +21,18 @@ def content_security_policy(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
         response.headers.setdefault("Content-Security-Policy", POLICY)
+        return response
+
+    return middleware
+
+
+def no_stored_pages(get_response: View) -> View:
+    """Without this, Back shows a page as it was, such as an inbox from before an action."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if request.method == "GET":
+            response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     return middleware

@@ -100,6 +100,8 @@ MIDDLEWARE = [
     "dashboard.server.api_errors.json_errors",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "dashboard.server.once.OnceMiddleware",
+    "dashboard.server.middleware.no_stored_pages",
+    "dashboard.server.unsent_notes.keep_unsent_notes",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "dashboard.server.hosts.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -2,7 +2,7 @@
 // queue and go one at a time, so that none is lost or overtaken however fast they are asked for.
 
 import { byId, one } from "./dom.js";
-import { fetchPage } from "./fetching.js";
+import { fetchPage, SignedOut } from "./fetching.js";
 import { redraw } from "./redrawing.js";
 import { withoutRefreshing } from "./refreshing.js";
 import { complain } from "./toasts.js";
@@ -37,8 +37,9 @@ export async function send(url, body, { about = "", explain = () => false } = {}
       if (response.status === 409) show(...(await fetchPage(location.href)));
     }
     return response.ok;
-  } catch {
-    fail("Truant did not answer. Reload the page to see whether that was saved.");
+  } catch (error) {
+    if (error instanceof SignedOut) complain(error.message);
+    else fail("Truant did not answer. Reload the page to see whether that was saved.");
     return false;
   }
 }

@@ -103,7 +103,9 @@ def test_a_refresh_keeps_the_selection_and_a_stale_action_is_refused(site, visit
     page.context.set_offline(True)
     refresh(page)
     expect(page.get_by_text("Truant is not answering")).to_be_visible()
-    assert "DISCONNECTED" in visit.errors.pop()
+    page.close()
+    assert all("DISCONNECTED" in error for error in visit.errors)
+    visit.errors.clear()
 
 
 def test_triage_without_javascript(site, visit):

@@ -1,0 +1,172 @@
+"""Pages that change while someone uses them. Jobs report to a real server, whose worker judges."""
+
+import uuid
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browser.pages import names, refresh, serious_findings
+from tests.support.instance import PASSWORD
+
+# Well under the 15 seconds after which a page is fetched anyway, so only the stamp can meet it.
+SOON = 12_000
+
+
+class Service:
+    def __init__(self, truant, name):
+        self.truant, self.name = truant, name
+        self.key = truant.run("key", "create", name).stdout.strip()
+
+    def report(self, task, state, **fields):
+        event = {"task": task, "state": state, "run_id": uuid.uuid4().hex, **fields}
+        assert self.truant.post(f"/events/{self.key}", json=event).ok
+
+
+@pytest.fixture(scope="module")
+def site(make_shared_truant):
+    truant = make_shared_truant()
+    truant.create_admin()
+    truant.serve()
+    return truant
+
+
+@pytest.fixture(scope="module")
+def shop(site):
+    service = Service(site, "shop")
+    service.report("warm-up", "succeeded")
+    return service
+
+
+@pytest.fixture
+def inbox(site, shop, visit):
+    """Opens the inbox, narrowed to some new failing tasks whose names begin with one word."""
+
+    def open_with(word, letters, **options):
+        page = visit(site, f"/?q={word}", **options)
+        page.mouse.move(1, 1)
+        for count, letter in enumerate(letters, 1):
+            shop.report(f"{word}-{letter}", "failed")
+            expect(names(page)).to_have_count(count, timeout=SOON)
+        return page
+
+    return open_with
+
+
+def row(page, name):
+    return page.locator("[data-row]", has_text=name)
+
+
+def test_rows_keep_their_places_under_the_pointer_and_settle_when_it_leaves(site, shop, inbox):
+    page = inbox("rest", "abc")
+    row(page, "rest-c").get_by_role("checkbox").check()
+    page.evaluate("document.activeElement.blur()")
+    target = page.locator("[id^=ignore-]").nth(1)
+    target.hover()
+    place = target.bounding_box()
+
+    shop.report("rest-a", "succeeded")
+    shop.report("rest-d", "failed")
+    Service(site, "bank").report("rest-e", "failed")
+    expect(names(page)).to_have_text([f"rest-{letter}" for letter in "abcde"], timeout=SOON)
+    expect(row(page, "rest-a")).to_contain_text("Left this list")
+    expect(row(page, "rest-a").locator("button:enabled, input:enabled")).to_have_count(0)
+    expect(page.locator(".group").last).to_contain_text("bank")
+    assert target.bounding_box() == place
+    assert serious_findings(page) == []
+
+    page.mouse.move(1, 1)
+    expect(names(page)).to_have_text([f"rest-{letter}" for letter in "bcde"])
+    expect(page.locator("[data-row]:has(:checked) .name")).to_have_text(["rest-c"])
+
+
+def test_a_key_does_nothing_to_the_neighbour_of_an_issue_that_recovered(site, shop, inbox):
+    page = inbox("keys", "ab")
+    page.clock.install()
+    page.keyboard.press("j")
+    shop.report("keys-a", "succeeded")
+    expect(page.locator("[data-gone]:focus-within")).to_contain_text("keys-a", timeout=SOON)
+    page.keyboard.press("i")
+
+    # A screen that nobody touches must not keep the row for good, nor pass the keyboard on.
+    page.clock.fast_forward("02:00")
+    expect(names(page)).to_have_text(["keys-b"])
+    expect(page.locator("[data-row]:focus-within")).to_have_count(0)
+    assert site.json("issues", "--status", "ignored") == []
+
+
+def test_a_banner_and_an_issue_out_of_view_are_named_and_move_nothing(site, shop, inbox):
+    page = inbox("view", "ab", viewport={"width": 1280, "height": 600})
+    page.goto(f"{site.url}/tasks/")
+    target = names(page).first
+    target.hover()
+    place = target.bounding_box()
+
+    site.run("maintenance", "bank", "--for", "1h")
+    shop.report("view-c", "failed")
+    expect(page.locator("#news")).to_contain_text("New issue: view-c (failing)", timeout=SOON)
+    expect(page.locator("#news")).to_contain_text("Maintenance has begun")
+    expect(page.locator("#waiting")).to_contain_text("1 new row")
+    assert target.bounding_box() == pytest.approx(place, abs=1)
+    assert serious_findings(page) == []
+
+    page.mouse.move(1, 1)
+    expect(row(page, "view-c")).to_be_attached()
+    expect(page.get_by_label("Open maintenance windows")).to_be_in_viewport(ratio=1)
+    site.run("maintenance", "bank", "--end")
+
+
+def test_output_that_is_being_read_stays_as_it_is(site, shop, visit):
+    def attempt(number):
+        output = "".join(f"line {line} of attempt {number}\n" for line in range(200))
+        shop.report("read", "failed", run_id="one", attempt=number, output=output, final=False)
+
+    attempt(1)
+    attempt(2)
+    page = visit(site, "/runs/?task=read")
+    page.get_by_role("link", name="read", exact=True).click()
+    page.locator("#output-2 summary").click()
+    page.locator("#output-1 summary").click()
+    text = page.locator("#output-1 pre")
+    text.evaluate("box => { box.scrollTop = 300; getSelection().selectAllChildren(box) }")
+    look = """box => [Math.round(box.getBoundingClientRect().top), box.scrollTop,
+        getSelection().toString()]"""
+    before = text.evaluate(look)
+
+    attempt(3)
+    refresh(page)
+    expect(page.locator("#output-3")).to_be_attached()
+    assert page.locator("details[open]").evaluate_all("all => all.map(one => one.id)") == [
+        "output-1"
+    ]
+    assert text.evaluate(look) == [pytest.approx(before[0], abs=1), 300, before[2]]
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_back_is_current_and_a_comment_outlasts_its_session(site, shop, inbox, visit, scripts):
+    word = f"back{scripts}"
+    page = inbox(word, "ab")
+    if not scripts:
+        page = visit(site, f"/?q={word}", java_script_enabled=False)
+    names(page).first.click()
+    page.locator("#ignore").click()
+    expect(page.locator("#reopen")).to_be_visible()
+    page.go_back()
+    if page.url != f"{site.url}/?q={word}":  # Without scripts, the action was a page of its own.
+        page.go_back()
+    expect(names(page)).to_have_text([f"{word}-b"], timeout=SOON)
+
+    names(page).click()
+    page.get_by_label("Comment").fill("Rolling back")
+    page.context.clear_cookies(name="sessionid")
+    page.get_by_role("button", name="Comment").click()
+    expect(page.get_by_text("Your session has ended")).to_be_visible()
+    page.get_by_role("link", name="Sign in again").click()
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_label("Comment")).to_have_value("Rolling back")
+    page.get_by_role("button", name="Comment").click()
+    expect(page.locator("#history")).to_contain_text("Rolling back")
+    page.reload()
+    expect(page.get_by_label("Comment")).to_have_value("")
+    visit.errors[:] = [error for error in visit.errors if "403" not in error]
