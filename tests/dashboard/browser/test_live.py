@@ -127,7 +127,13 @@ def test_output_that_is_being_read_stays_as_it_is(site, shop, visit):
     page.locator("#output-2 summary").click()
     page.locator("#output-1 summary").click()
     text = page.locator("#output-1 pre")
-    text.evaluate("box => { box.scrollTop = 300; getSelection().selectAllChildren(box) }")
+    text.evaluate("""box => {
+        const sheet = new CSSStyleSheet();
+        sheet.replaceSync("pre { max-height: 300px; overflow: auto }");
+        document.adoptedStyleSheets = [sheet];
+        box.scrollTop = 300;
+        getSelection().selectAllChildren(box);
+    }""")
     look = """box => [Math.round(box.getBoundingClientRect().top), box.scrollTop,
         getSelection().toString()]"""
     before = text.evaluate(look)
