@@ -5,7 +5,7 @@ import { all, one } from "./dom.js";
 const PREFIX = "draft ";
 
 // Only a form that is sent in place can tell that its text has been saved: its box is then emptied.
-const drafted = () => all("textarea[id]").filter((field) => field.form?.matches("[data-in-place]"));
+const drafted = () => all("textarea[id]").filter((field) => field.form?.matches("[data-in-place], [data-triage]"));
 const keyOf = (field) => `${PREFIX}${one(".who").textContent} ${location.pathname} ${field.id}`;
 
 export function hasTypedText(root) {
