@@ -101,7 +101,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "dashboard.server.once.OnceMiddleware",
     "dashboard.server.middleware.no_stored_pages",
-    "dashboard.server.unsent_notes.keep_unsent_notes",
+    "dashboard.views.issues.unsent_notes.keep_unsent_notes",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "dashboard.server.hosts.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
