@@ -1,7 +1,7 @@
 // After a click that acts, something else may come to lie under the pointer: the next row, a menu,
 // or what a menu had covered. A second click in the same place was not meant for that.
 
-const ACTING = "dialog, :is([data-triage], [data-in-place]) button, button[form=triage], .pick";
+const ACTING = "dialog, #floating button, :is([data-triage], [data-in-place]) button, button[form=triage], .pick";
 const SAME_PLACE_PX = 20;
 const TOO_SOON_MS = 1000;
 

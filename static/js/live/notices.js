@@ -5,14 +5,14 @@ import { anchors } from "./attention.js";
 
 export function showNotice(id, isShown) {
   if (byId(id).hidden === !isShown) return;
-  byId(id).hidden = !isShown;
-  if (isShown) stepAside();
+  outOfTheWay(() => (byId(id).hidden = !isShown));
 }
 
-// Moves the notices to the other corner if they would cover what the person is using.
-function stepAside() {
-  const [anchor] = anchors();
-  if (!anchor || byId("floating").matches(":hover, :focus-within")) return;
+// Moves the notices to the other corner if `change` makes them cover what the person is using.
+function outOfTheWay(change) {
+  const [anchor] = byId("floating").matches(":hover, :focus-within") ? [] : anchors();
+  change();
+  if (!anchor) return;
   const [mine, theirs] = [byId("floating"), anchor].map((element) => element.getBoundingClientRect());
   const overlap = (start, end) => mine[start] < theirs[end] && theirs[start] < mine[end];
   if (overlap("top", "bottom") && overlap("left", "right")) byId("floating").classList.toggle("above");
@@ -33,6 +33,6 @@ export function showNews(items) {
     item.append(url ? Object.assign(document.createElement("a"), { href: url, textContent: text }) : text);
     return item;
   };
-  list.replaceChildren(...items.map(line));
+  outOfTheWay(() => list.replaceChildren(...items.map(line)));
   showNotice("news", items.length > 0);
 }

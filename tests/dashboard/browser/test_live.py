@@ -105,6 +105,8 @@ def test_a_banner_and_an_issue_out_of_view_are_named_and_move_nothing(site, shop
     shop.report("view-c", "failed")
     expect(page.locator("#news")).to_contain_text("New issue: view-c (failing)", timeout=SOON)
     expect(page.locator("#news")).to_contain_text("Maintenance has begun")
+    # A click on the notice must not reach a button that it covers.
+    expect(page.locator("#news")).to_have_css("pointer-events", "auto")
     expect(page.locator("#waiting")).to_contain_text("1 new row")
     assert target.bounding_box() == pytest.approx(place, abs=1)
     assert serious_findings(page) == []
