@@ -15,6 +15,7 @@ from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels,
 from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
 from dashboard.views.schedule import schedule
+from dashboard.views.services import service, service_list
 from dashboard.views.status import status
 from dashboard.views.tasks import connect, editing, lanes, task, task_list, tuning
 from truant.catalog.models import Service, Task
@@ -42,8 +43,13 @@ urlpatterns = [
     path("tasks/<int:pk>/lanes/forget/", lanes.forget),
     path("tasks/<int:pk>/retire/", task.retire, {"model": Task}),
     path("tasks/<int:pk>/unretire/", task.unretire),
+    path("services/", service_list.service_list),
+    path("services/<int:pk>/", service.service_page),
+    path("services/<int:pk>/unretire/", service.unretire),
     path("services/<int:pk>/retire/", task.retire, {"model": Service}),
     path("services/<int:pk>/refusals/dismiss/", refusals.dismiss),
+    path("maintenance/", maintenance.window_list),
+    path("maintenance/new/", maintenance.new_window),
     path("maintenance/end/", maintenance.end_window),
     path("changes/", changes.changes),
     path("digest/", digest.digest_page),

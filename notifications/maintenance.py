@@ -29,6 +29,7 @@ def open_window(
     environment: str = "",
     task: str = "",
     team: Team | None = None,
+    reason: str = "",
 ) -> MaintenanceWindow:
     """Defer announcements from now on. Raises ValidationError, with a message for the caller."""
     if not service.strip():
@@ -45,6 +46,7 @@ def open_window(
         end=now + timedelta(seconds=seconds),
         opened_by=str(by),
         team=team,
+        reason=reason,
     )
     window.full_clean()
     save_rows([window], now, by)
@@ -124,6 +126,17 @@ def open_until(window: MaintenanceWindow, now: datetime) -> float | None:
     """When the window closes, in Unix seconds, if it is open now."""
     end, was_ended = _latest_opening(window, now)
     return end if end > now.timestamp() and not was_ended else None
+
+
+def next_opening(window: MaintenanceWindow, now: datetime) -> float | None:
+    """When a window that is closed now will open, in Unix seconds. None if it never will."""
+    if window.start and window.start > now and open_until(window, window.start):
+        return window.start.timestamp()
+    if not window.schedule:
+        return None
+    after = max(now, window.start or now).timestamp()
+    due = parse_schedule(window.schedule, window.timezone).next_after(after)
+    return None if due and window.end and due >= window.end.timestamp() else due
 
 
 def last_closed(window: MaintenanceWindow, now: datetime) -> float | None:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlencode
 
 from django import template
 from django.conf import settings
@@ -29,10 +30,12 @@ _SECTIONS = {
     "main": [
         ("Issues", "inbox", "/", "/issues/"),
         ("Tasks", "clock", "/tasks/", "/tasks/"),
+        ("Services", "service", "/services/", "/services/"),
         ("Schedule", "timeline", "/schedule/", "/schedule/"),
         ("Runs", "list", "/runs/", "/runs/"),
     ],
     "more": [
+        ("Maintenance", "moon", "/maintenance/", "/maintenance/"),
         ("Reliability", "check", "/reliability/", "/reliability/"),
         ("Costs", "chart", "/costs/", "/costs/"),
         ("Digest", "mail", "/digest/", "/digest/"),
@@ -78,6 +81,13 @@ def mark(state: str, label: str = "") -> str:
     tone, shape = _LOOKS.get(state, _UNKNOWN)
     html = '<span class="mark {0}" role="img" aria-label="{1}" title="{1}">{2}</span>'
     return format_html(html, tone, label or state.capitalize(), icon(shape))
+
+
+@register.simple_tag
+def service_link(name: str, environment: str) -> str:
+    """For a row that has only its service's name. The list of services leads on to its page."""
+    query = urlencode({"service": name, "environment": environment})
+    return format_html('<a class="service" href="/services/?{}">{}</a>', query, name)
 
 
 @register.simple_tag

@@ -1,4 +1,4 @@
-"""What the lists of issues and tasks can be narrowed by. A value that is not valid is left out."""
+"""What the lists of issues, tasks and services can be narrowed by. A bad value is left out."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ from dashboard.server.gate import access_of
 from dashboard.views.selects import ANY, drop_down, service_choices
 from issues.models import ISSUE_SEARCH_FIELDS, Issue, Status
 from issues.owners import MINE, NOBODY, owned_by, usernames
-from truant.catalog.models import MAX_TASK_NAME, TASK_SEARCH_FIELDS, Health, Severity, Task
+from truant.catalog.models import MAX_TASK_NAME, TASK_SEARCH_FIELDS, Health, Service, Severity, Task
 from truant.catalog.tags import MAX_TAG, tagged
 from truant.db.text import holding_words
 from truant.judge.kinds import issue_kind_choices
@@ -120,3 +120,37 @@ class TaskFilter(_ListFilter):
     class Meta:
         model = Task
         fields: list[str] = []
+
+
+class ServiceTaskFilter(TaskFilter):
+    """For the tasks on a service's page."""
+
+    def __init__(self, request: HttpRequest, service: Service) -> None:
+        super().__init__(request)
+        self.queryset: QuerySet[Task] = self.queryset.filter(service=service)
+        self.filters["q"].extra["widget"] = forms.SearchInput(attrs={"placeholder": "Task"})
+        for name in ("team", "service", "environment"):
+            self.filters.pop(name, None)
+
+
+class ServiceFilter(_ListFilter):
+    """This list has no tabs."""
+
+    tab_field = default_tab = ""
+    searched = ("name",)
+
+    team = _choice("Team", field_name="team__name")
+    service = _choice("Service", field_name="name")
+    environment = _choice("Environment")
+
+    class Meta:
+        model = Service
+        fields: list[str] = []
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        self.filters["q"].extra["widget"] = forms.SearchInput(attrs={"placeholder": "Service"})
+        self.filters.pop("tag", None)
+        if not self.data.get("service"):
+            # Only links set it. A person searches instead.
+            del self.filters["service"]

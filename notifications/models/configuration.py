@@ -139,13 +139,19 @@ class Scoped(ConfigurationRow, TeamOwned):
 
     def covers_task(self, service: Service, task: str) -> bool:
         """`task` is blank for a service's own issues."""
-        if not self.reaches_services_of(service.team_id):
-            return False
-        pairs = zip((self.service, self.environment, self.task), (*service.key, task), strict=True)
-        return all(
-            matches(pattern, name) if "*" in pattern else pattern in ("", name)
-            for pattern, name in pairs
+        return _fits(self.task, task) and self.reaches(service)
+
+    def reaches(self, service: Service) -> bool:
+        """Whether it is about this service, though perhaps only about some of its tasks."""
+        return (
+            self.reaches_services_of(service.team_id)
+            and _fits(self.service, service.name)
+            and _fits(self.environment, service.environment)
         )
+
+
+def _fits(pattern: str, name: str) -> bool:
+    return matches(pattern, name) if "*" in pattern else pattern in ("", name)
 
 
 class Rule(Scoped):

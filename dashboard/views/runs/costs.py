@@ -35,7 +35,7 @@ def cost_page(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         return render(request, "runs/costs.html", {"form": form})
     first, last, by = _report_query(form)
-    report = cost_report(first, last, by, form.access, now.timestamp())
+    report = cost_report(first, last, by, form.access, now.timestamp(), *form.scope)
     units = report.units[:UNITS_SHOWN]
     page = paginate(request, report.lines)
     context = {
@@ -61,7 +61,7 @@ def export(request: HttpRequest, downloads: CsvDownloads) -> HttpResponseBase:
     if not form.is_valid():
         return render(request, "runs/costs.html", {"form": form}, status=400)
     first, last, by = _report_query(form)
-    report = cost_report(first, last, by, form.access, now.timestamp())
+    report = cost_report(first, last, by, form.access, now.timestamp(), *form.scope)
     if not report.is_complete:
         # A file cannot carry the page's warning, and sums that are too low might be billed.
         return HttpResponse(_INCOMPLETE, "text/plain", status=503, headers={"Retry-After": "60"})

@@ -134,15 +134,30 @@ class CostForm(_DatedForm):
         ("all", "By all three"),
     )
     team = _choice("Team")
+    service = _choice("Service")
+    environment = _choice("Environment")
 
     def __init__(self, query: QueryDict, now: datetime, access: Access) -> None:
-        defaults = _days_or_defaults(query, now) | {"by": "cost_center", "team": ""}
+        defaults = _days_or_defaults(query, now) | {"by": "cost_center"}
+        defaults |= dict.fromkeys(["team", "service", "environment"], "")
         super().__init__({name: query.get(name, "").strip() or defaults[name] for name in defaults})
         self._access, self._teams = access, team_ids(access)
         names = sorted(self._teams)
         self.fields["team"].choices = [ANY, *zip(names, names, strict=True)]  # type: ignore[attr-defined]
         if not access.has_teams:
             del self.fields["team"]
+        # A service's page links here with these two. Otherwise the form does without them.
+        choices = service_choices(access) if self.data["service"] else {}
+        for name in ("service", "environment"):
+            if choices:
+                self.fields[name].choices = choices[name]  # type: ignore[attr-defined]
+            else:
+                del self.fields[name]
+
+    @property
+    def scope(self) -> tuple[str, str]:
+        """The service and the environment, each blank for all."""
+        return self.cleaned_data.get("service", ""), self.cleaned_data.get("environment", "")
 
     @property
     def access(self) -> Access:

@@ -109,7 +109,7 @@ def gauge_history(request: HttpRequest, pk: int) -> HttpResponse:
 def retire(request: HttpRequest, pk: int, model: type[Task] | type[Service]) -> HttpResponse:
     rows: QuerySet[Any] = access_of(request).visible(model.objects.filter(pk=pk))
     subject = find(request, rows, pk, Role.RESPONDER)
-    back = f"/tasks/{pk}/" if model is Task else "/tasks/"
+    back = f"/tasks/{pk}/" if model is Task else f"/services/{pk}/"
     if request.method != "POST":
         context = {"subject": subject, "is_task": model is Task, "back": back}
         return render(request, "pages/retire.html", context)

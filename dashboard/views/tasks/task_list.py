@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
@@ -48,9 +49,15 @@ class _ByHealth:
 @gated
 @require_safe
 def task_list(request: HttpRequest) -> HttpResponse:
+    context = task_table(request, TaskFilter(request))
+    context["may_add_tasks"] = may_configure_somewhere(request, ADD_TASK)
+    return render(request, "pages/tasks.html", context)
+
+
+def task_table(request: HttpRequest, filters: TaskFilter) -> dict[str, Any]:
+    """The context for `parts/task_table.html`."""
     now = timezone.now()
     overdue = scan_overdue(now) is not None
-    filters = TaskFilter(request)
     counts = filters.counts()
     healths = {ALL: Health.values} | {tab: stored_as(tab, overdue) for tab in Health.values}
     totals = {tab: sum(counts.get(h, 0) for h in stored) for tab, stored in healths.items()}
@@ -58,15 +65,13 @@ def task_list(request: HttpRequest) -> HttpResponse:
     prefetch_related_objects(page.rows, "service__team")
     strips = _recent_outcomes(page.rows, now.timestamp())
     figures = task_figures([task.pk for task in page], now.timestamp(), overdue)
-    context = {
+    return {
         "filters": filters,
-        "may_add_tasks": may_configure_somewhere(request, ADD_TASK),
         "tabs": [(tab, label, totals[tab]) for tab, label in [(ALL, "All"), *Health.choices]],
         "page": page,
         "total": totals[filters.tab],
         "rows": [(task_status(task, overdue), figures[task.pk], strips[task.pk]) for task in page],
     }
-    return render(request, "pages/tasks.html", context)
 
 
 def _recent_outcomes(tasks: Sequence[Task], now: float) -> dict[int, list[PastRun]]:

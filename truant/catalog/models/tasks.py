@@ -70,6 +70,9 @@ class Service(EditableRow):
     def __str__(self) -> str:
         return f"{self.name} ({self.environment})"
 
+    def get_absolute_url(self) -> str:
+        return f"/services/{self.pk}/"
+
     def audit_place(self) -> tuple[Any, str]:
         return self.team, self.name
 

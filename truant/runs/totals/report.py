@@ -82,13 +82,29 @@ class CostReport:
     """False while some runs have yet to be counted, as just after an upgrade."""
 
 
-def cost_report(first: date, last: date, by: Grouping, access: Access, now: float) -> CostReport:
-    """Both days are included. An attempt is charged to the day on which it began."""
+def cost_report(
+    first: date,
+    last: date,
+    by: Grouping,
+    access: Access,
+    now: float,
+    service: str = "",
+    environment: str = "",
+) -> CostReport:
+    """Both days are included. An attempt is charged to the day on which it began.
+
+    A blank `service` or `environment` stands for all of them.
+    """
     tasks = with_changed_runs(access.visible(Task.objects.all()))
     is_complete = try_to_bring_up_to_date(now, tasks)
     lines: dict[CostLabels, Cost] = defaultdict(Cost)
     total = Cost()
-    for (labels, retry, unit), spent in add_up(_labelled(first, last, by, access)).items():
+    named = {
+        pk: task
+        for pk, task in _tasks(access).items()
+        if service in ("", task.service) and environment in ("", task.environment)
+    }
+    for (labels, retry, unit), spent in add_up(_labelled(first, last, by, named, access)).items():
         if spent.attempts:
             lines[labels].add(retry, unit, *spent)
             total.add(retry, unit, *spent)
@@ -102,17 +118,17 @@ def cost_report(first: date, last: date, by: Grouping, access: Access, now: floa
 
 
 def _labelled(
-    first: date, last: date, by: Grouping, access: Access
+    first: date, last: date, by: Grouping, tasks: dict[int, CostLabels], access: Access
 ) -> Iterator[tuple[tuple[CostLabels, bool, str], Spent]]:
     """The parts of each line, with whether they are of retries, and their unit."""
-    renames, tasks, unnamed = Renames(last), _tasks(access), CostLabels()
+    renames, unnamed = Renames(last), CostLabels()
     by_task, by_center = "task" in by.value, "cost_center" in by.value
     edges = [first, *(day for day in renames.dates if by_center and day > first)]
     for start, end in pairwise([*edges, last + timedelta(days=1)]):
         days = range(day_number(start), day_number(end))
         for series, spent in _spent(days, "partition" in by.value, access):
             if (task := tasks.get(series.task_id)) is None:
-                continue  # It came into view after the report was asked for.
+                continue  # It was not asked for, or came into view only afterwards.
             center = series.cost_center or task.cost_center
             labels = (task if by_task else unnamed)._replace(
                 cost_center=renames.name_of(center, start) if by_center else "",
