@@ -1,6 +1,7 @@
 """The list of services, and a service's page."""
 
 import re
+from datetime import timedelta
 from html import unescape
 
 import pytest
@@ -11,7 +12,7 @@ from django.utils import timezone
 from issues.retirement import retire_services
 from notifications.models import Channel, Rule
 from notifications.routing.listeners import Listener, listeners_of
-from tests.factories import TaskFactory, TeamFactory, open_issue
+from tests.factories import NOON, TaskFactory, TeamFactory, open_issue
 from tests.support.reported_runs import days_ago, report_run
 from truant.accounts.access import EVERYTHING, Access
 from truant.actors import TRUANT
@@ -78,7 +79,8 @@ def test_its_link_to_the_costs_leaves_out_other_services(admin):
     for service in ("shop", "billing"):
         report_run(service, days_ago(1), service=service)
     page = admin.get(f"/services/{Service.objects.get(name='shop').pk}/").text
-    costs = admin.get(unescape(re.search(r'href="(/costs/\?[^"]+)"', page)[1]))
+    link = unescape(re.search(r'href="(/costs/\?[^"]+)"', page)[1])
+    costs = admin.get(f"{link}&since={NOON.date() - timedelta(days=2)}&until={NOON.date()}")
     assert [labels.service for labels, *_ in costs.context["lines"]] == ["shop"]
 
 
