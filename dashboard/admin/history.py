@@ -48,7 +48,7 @@ class AuditedAdmin(StaleRefusingAdmin):
         others = (model._meta for model in self.admin_site._registry if model is not self.model)
         lines = [f"{capfirst(self.opts.verbose_name)}: {row}" for row in objs]
         for opts in others:
-            if count := counts.get(opts.verbose_name_plural):
+            if count := counts.get(str(opts.verbose_name_plural)):
                 lines.append(f"{count:,} {model_ngettext(opts, count)}")
         return lines, {}, not_permitted, protected
 

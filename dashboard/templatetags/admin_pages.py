@@ -3,7 +3,6 @@
 from typing import Any
 
 from django import template
-from django.contrib.admin.helpers import Fieldset
 from django.core.exceptions import FieldDoesNotExist
 from django.forms import ModelForm
 
@@ -25,9 +24,9 @@ def admin_place(context: template.Context) -> dict[str, Any]:
 
 
 @register.filter
-def needs_attention(fieldset: Fieldset) -> bool:
+def needs_attention(fieldset: Any) -> bool:
     """Whether any of its fields has an error, was just typed in, or differs from its default."""
-    form: Any = fieldset.form
+    form = fieldset.form
     typed = {*form.errors, *form.changed_data} if form.is_bound else set()
     return any(name in typed or _is_set(form, str(name)) for name in fieldset.fields)
 

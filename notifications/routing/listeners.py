@@ -27,7 +27,8 @@ class Listener:
 def listeners_of(service: Service, access: Access) -> list[Listener]:
     """By name. The channels that the user may not see are given as one, with no detail."""
     tasks = Task.objects.filter(service=service, retired_at=None, channel_ids__isnull=False)
-    assigned = {pk for ids in tasks.values_list("channel_ids", flat=True).distinct() for pk in ids}
+    lists = tasks.values_list("channel_ids", flat=True).distinct()
+    assigned = {pk for ids in lists for pk in ids or ()}
     by_channel = rules_by_channel()
     owners_with_assignments = {one.team_id for one in by_channel if one.pk in assigned}
     heard: dict[Channel, list[str]] = {}
