@@ -12,6 +12,7 @@ from tests.support.instance import BIN
 
 def test_the_channel_form_shows_only_the_fields_of_its_kind(site, visit):
     page = visit(site, "/admin/notifications/channel/add/")
+    page.get_by_text("What it is shown").click()
     for kind, fields in [
         ("email", ["to"]),
         ("webhook", ["url", "secret", "headers"]),
