@@ -17,8 +17,9 @@ from issues.owners import Person, user_ids
 from issues.transition import Event, Refused, Triage, transition
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Service
-from truant.db.bulk import Writes, among, create_rows
+from truant.db.bulk import among, could_be_an_id
 from truant.db.wakeups import wake_worker
+from truant.db.writes import Writes, create_rows
 from truant.judge.kinds import Kind
 
 # Small enough that a report never waits long behind a pass.
@@ -92,7 +93,7 @@ def triage(
 def lock_for_triage(ids: Collection[int], now: datetime) -> list[Issue]:
     """Call it in a transaction. It raises `Refused` unless all of these issues exist."""
     # An action can set a deadline, as a snooze does, or change which hung runs count.
-    chosen = Issue.objects.filter(among("pk", sorted(pk for pk in ids if 0 < pk < 2**63)))
+    chosen = Issue.objects.filter(among("pk", sorted(pk for pk in ids if could_be_an_id(pk))))
     services = Service.objects.filter(pk__in=chosen.filter(task=None).values("service"))
     if services.update(judge_at=now.timestamp()):
         wake_worker()

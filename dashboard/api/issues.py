@@ -29,7 +29,7 @@ from issues.transition import Refused, Triage
 from truant.accounts.models import Role
 from truant.catalog.models import Severity
 from truant.catalog.tags import tagged
-from truant.db.text import holding_words
+from truant.db.search import holding_words
 from truant.judge.kinds import Kind
 
 router = Router(tags=["issues"])

@@ -29,7 +29,7 @@ from truant.catalog.configuration import claim_in_force
 from truant.catalog.models import TASK_SEARCH_FIELDS, Health, Task
 from truant.catalog.operations import unretire_tasks
 from truant.catalog.tags import tagged
-from truant.db.text import holding_words
+from truant.db.search import holding_words
 from truant.judge.facts import TaskKey
 from truant.judge.lanes import LaneKind
 from truant.runs.queries.latest import LATEST_RUN

@@ -14,7 +14,7 @@ from issues.models import ISSUE_SEARCH_FIELDS, Issue, Status
 from issues.owners import MINE, NOBODY, owned_by, usernames
 from truant.catalog.models import MAX_TASK_NAME, TASK_SEARCH_FIELDS, Health, Service, Severity, Task
 from truant.catalog.tags import MAX_TAG, tagged
-from truant.db.text import holding_words
+from truant.db.search import holding_words
 from truant.judge.kinds import issue_kind_choices
 
 ALL = "all"

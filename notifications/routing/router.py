@@ -28,7 +28,8 @@ from notifications.routing.notices import queue_notices
 from notifications.routing.policy import RoutingPolicy
 from notifications.routing.wording import draft
 from truant.catalog.tags import TagChange
-from truant.db.bulk import among, chunks, create_rows, upsert_rows
+from truant.db.bulk import among, chunks
+from truant.db.writes import create_rows, upsert_rows
 
 _STATE_COLUMNS = ["id", "channel_id", "issue_id", *STATE_FIELDS]
 _values = attrgetter(*STATE_FIELDS)

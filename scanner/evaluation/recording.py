@@ -18,8 +18,9 @@ from scanner.evaluation.judging import Judgement
 from scanner.sources.catalog import KnownTask
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Health, Service, Task
-from truant.db.bulk import among, update_rows
+from truant.db.bulk import among
 from truant.db.leases import HeldLease
+from truant.db.writes import update_rows
 from truant.runs.evidence.unjudged_failures import mark_judged, still_unjudged
 from truant.runs.totals.record.pauses import note_pauses
 

@@ -11,7 +11,7 @@ from truant.accounts.models import Role
 from truant.actors import Via
 from truant.catalog.audit.entries import AuditEntry
 from truant.catalog.models import Service
-from truant.db.text import holding_words
+from truant.db.search import holding_words
 from truant.shapes import JsonShape
 
 FILTERS = {

@@ -14,10 +14,10 @@ from django.db import transaction
 from truant.accounts.models import Membership, Role
 from truant.actors import Actor
 from truant.catalog.audit.recording import record_added, record_deleted
-from truant.catalog.configuration import Origin, in_batches
+from truant.catalog.configuration import Origin
 from truant.catalog.models import Team
 from truant.catalog.ownership import steady_owners
-from truant.db.bulk import among
+from truant.db.bulk import among, in_batches
 
 _SIGN_IN = Membership.Source.SIGN_IN
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db import connection, models
 
 from truant.actors import MAX_ACTOR_NAME, Actor
-from truant.db.bulk import upsert_rows
+from truant.db.writes import upsert_rows
 from truant.judge.facts import TaskKey
 from truant.judge.policy import matches
 

@@ -6,7 +6,7 @@ The admin, the config file, the importers, the commands and the API call that op
 They pass `by`, whom the audit log names, as does an issue's history if the change ends a problem.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime
 from difflib import SequenceMatcher
@@ -29,8 +29,9 @@ from truant.catalog.audit.recording import (
     values_of,
 )
 from truant.catalog.authors import Setting, record_authors
-from truant.db.bulk import Writes, chunks
+from truant.db.bulk import in_batches
 from truant.db.wakeups import wake_worker
+from truant.db.writes import Writes
 
 MAX_SOURCE_NAME = 255
 
@@ -236,8 +237,3 @@ def delete_rows(rows: Sequence[EditableRow], now: datetime, by: Actor) -> None:
         for part in in_batches(type(rows[0]), (row.pk for row in rows)):
             part.delete()
         type(rows[0]).tell_worker(rows)
-
-
-def in_batches(model: Any, ids: Iterable[int]) -> Iterator[models.QuerySet[Any]]:
-    """Select the rows with these ids, in querysets small enough for one statement each."""
-    return (model.objects.filter(pk__in=part) for part in chunks(sorted(ids), 500))

@@ -10,7 +10,7 @@ from django.db.models import F, Max, Q, QuerySet
 from django.db.models.functions import Lower
 
 from truant.actors import Actor
-from truant.catalog.configuration import in_batches, save_order, save_rows
+from truant.catalog.configuration import save_order, save_rows
 from truant.catalog.dependencies.declaring import (
     index_references,
     refuse_cycles,
@@ -18,7 +18,7 @@ from truant.catalog.dependencies.declaring import (
 )
 from truant.catalog.models import Health, Override, Service, Task
 from truant.catalog.ownership import steady_owners
-from truant.db.bulk import among
+from truant.db.bulk import among, in_batches
 
 # For more slugs and UUIDs than this, reading all that are stored is faster than searching.
 _FEW_NAMES = 500

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 
 from truant.catalog.models import Service, Task
 from truant.catalog.ownership import steady_owners
-from truant.db.bulk import chunks, create_missing_rows
+from truant.db.bulk import chunks
+from truant.db.writes import create_missing_rows
 from truant.judge.facts import ServiceKey, TaskKey
 
 _NAMES_PER_QUERY = 500

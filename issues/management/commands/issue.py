@@ -14,7 +14,7 @@ from issues.shapes import HISTORY_SHOWN, RELATED, issue_json, issue_with_history
 from issues.transition import Refused, Triage
 from truant import console
 from truant.accounts.access import EVERYTHING
-from truant.db.bulk import among
+from truant.db.bulk import among, could_be_an_id
 from truant.judge.durations import parse_duration
 from truant.judge.times import parse_time
 from truant.terminal import as_seen
@@ -113,7 +113,9 @@ class Command(console.Command):
         by = console.actor(options["by"]).name
         episodes = dict.fromkeys(options["ids"])
         try:
-            chosen = Issue.objects.filter(among("pk", [pk for pk in episodes if 0 < pk < 2**63]))
+            chosen = Issue.objects.filter(
+                among("pk", [pk for pk in episodes if could_be_an_id(pk)])
+            )
             owner = (
                 assignee_named(options["to"], chosen, EVERYTHING)
                 if action == Action.ASSIGNED

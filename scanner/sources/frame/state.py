@@ -18,8 +18,9 @@ from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.frame.due_times import follow
 from scanner.sources.frame.services import ServiceMemory
 from scanner.sources.reading import Reading
-from truant.db.bulk import among, chunks, insert_rows, update_rows
+from truant.db.bulk import among, chunks
 from truant.db.leases import HeldLease
+from truant.db.writes import insert_rows, update_rows
 from truant.judge import reasons
 from truant.judge.facts import UNSEEN, ServiceFacts, ServiceKey, TaskFacts, TaskKey, nothing_seen
 from truant.runs.models import PolledOutcome

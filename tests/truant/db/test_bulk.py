@@ -2,7 +2,7 @@ import pytest
 
 from issues.models import HistoryEntry, Issue
 from tests.factories import NOON, TaskFactory
-from truant.db.bulk import create_rows
+from truant.db.writes import create_rows
 
 
 def _stored(model):

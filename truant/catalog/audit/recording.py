@@ -17,7 +17,8 @@ from truant.actors import MAX_ACTOR_NAME, Actor, Via
 from truant.catalog.audit.entries import Audited, AuditEntry, Subject, kind_of_row
 from truant.catalog.audit.values import FieldChange, Values, audited_defaults, differences, masked
 from truant.catalog.secret_urls import MASK
-from truant.db.bulk import among, insert_rows
+from truant.db.bulk import among
+from truant.db.writes import insert_rows
 
 _COLUMNS = (
     *("at", "by", "via", "detail", "kind", "action", "row_id", "name"),

@@ -6,8 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 from truant.catalog.models import MAX_TASK_NAME, Dependency, Task
 from truant.catalog.references import meanings, reference_to
 from truant.catalog.registry import find_task_ids
-from truant.db.bulk import among, insert_rows
+from truant.db.bulk import among
 from truant.db.locks import lock_until_commit
+from truant.db.writes import insert_rows
 from truant.judge.facts import TaskKey
 
 

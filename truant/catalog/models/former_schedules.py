@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import models
 
-from truant.db.bulk import insert_rows
+from truant.db.writes import insert_rows
 
 _SCHEDULE = ("schedule", "every", "timezone", "dialect")
 _SCHEDULE_OF = itemgetter(*_SCHEDULE)

@@ -27,7 +27,8 @@ from truant.catalog.validators import (
     validate_completion_url,
     validate_printable,
 )
-from truant.db.bulk import among, insert_rows
+from truant.db.bulk import among
+from truant.db.writes import insert_rows
 from truant.judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
 
 MAX_SERVICE_NAME = 200

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from truant.db.bulk import among, id_list, update_rows
+from truant.db.bulk import among, id_list
+from truant.db.writes import update_rows
 from truant.runs.evidence.successes import TaskAndMoment
 from truant.runs.models import STORED_STATES, Lane, LaneChange, Summary
 from truant.runs.sql import SAME_RUN, over_rows, select

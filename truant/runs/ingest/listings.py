@@ -12,14 +12,14 @@ from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from truant.actors import CHECK_IN, TRUANT
-from truant.catalog.configuration import Origin, in_batches
+from truant.catalog.configuration import Origin
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Task
 from truant.catalog.operations import save_tasks, unretire_tasks
 from truant.catalog.policy import load_policy
 from truant.catalog.registry import find_task_ids
 from truant.catalog.schedules import NO_SCHEDULE, is_schedule_protected, schedule_of, set_schedule
-from truant.db.bulk import among
+from truant.db.bulk import among, in_batches
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.listings import Lister, may_replace, replaced_by
 from truant.judge.schedules.schedule import parse_schedule

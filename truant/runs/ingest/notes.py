@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from truant.db.bulk import update_rows
+from truant.db.writes import update_rows
 from truant.judge.times import iso
 from truant.runs import fields
 from truant.runs.events import Note

@@ -9,7 +9,7 @@ from django.db.models import Count
 from django.utils import timezone
 
 from truant.actors import CHECK_IN
-from truant.catalog.configuration import Origin, in_batches
+from truant.catalog.configuration import Origin
 from truant.catalog.models import Task
 from truant.catalog.operations import save_tasks
 from truant.catalog.registry import ensure_tasks, find_task_ids
@@ -19,6 +19,7 @@ from truant.catalog.schedules import (
     schedule_of,
     set_schedule,
 )
+from truant.db.bulk import in_batches
 from truant.judge.facts import TaskKey
 from truant.runs.events import Declaration, Event, Refusal, Report, ServiceIsFull
 from truant.runs.ingest.lanes import note_earlier_schedules

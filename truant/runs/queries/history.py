@@ -12,6 +12,7 @@ from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task
 from truant.catalog.policy import load_policy
+from truant.db.bulk import could_be_an_id
 from truant.runs.models import MAY_HAVE_RECOVERED, STORED_STATES, Attempt, State
 from truant.runs.queries.loading import PAGE, later_attempts, load_runs
 from truant.runs.queries.run import Cursor, Run
@@ -75,7 +76,7 @@ def count_runs(wanted: RunFilter, now: datetime, most: int) -> int:
 
 
 def find_run(attempt_id: int, now: datetime, access: Access) -> Run | None:
-    runs = load_runs([attempt_id], load_policy(), now) if 0 < attempt_id < 2**63 else []
+    runs = load_runs([attempt_id], load_policy(), now) if could_be_an_id(attempt_id) else []
     return runs[0] if runs and access.may(Role.VIEWER, runs[0].service) else None
 
 

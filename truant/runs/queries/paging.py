@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from truant.accounts.access import Access
+from truant.db.bulk import could_be_an_id
 from truant.judge.times import EARLIEST, LATEST
 from truant.runs.models import Attempt
 from truant.runs.queries.history import RunFilter, count_runs
@@ -32,6 +33,6 @@ def cursor_text(cursor: Cursor) -> str:
 def parse_cursor(text: str) -> Cursor:
     began, _, pk = text.partition("_")
     with suppress(ValueError):
-        if EARLIEST <= float(began) <= LATEST and 0 < int(pk) < 2**63:
+        if EARLIEST <= float(began) <= LATEST and could_be_an_id(int(pk)):
             return Cursor(float(began), int(pk))
     raise ValueError(f'"{text[:40]}" is not a place in the list of runs')

@@ -19,7 +19,8 @@ from django.db import connection
 from django.db.models import DateTimeField, JSONField, Max, Q, QuerySet
 from django.db.models.functions import Greatest, Least
 
-from truant.db.bulk import among, chunks, update_rows
+from truant.db.bulk import among, chunks
+from truant.db.writes import update_rows
 from truant.judge.clocks.host_clocks import HostClock
 from truant.judge.clocks.outages import Gap
 from truant.judge.clocks.steps import reach_of_setback

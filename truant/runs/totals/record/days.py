@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from truant.db.bulk import among, insert_rows
+from truant.db.bulk import among
+from truant.db.writes import insert_rows
 from truant.judge.record.outcomes import Counts, Mark, Outcome
 from truant.judge.times import DAY, LATEST, day_of
 from truant.runs.models import DayRecord

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from truant.db.bulk import among, insert_rows
+from truant.db.bulk import among
+from truant.db.writes import insert_rows
 from truant.runs.models import Pause
 
 

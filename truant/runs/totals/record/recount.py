@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from truant.catalog.models import FormerSchedule
-from truant.db.bulk import among, update_rows
+from truant.db.bulk import among
+from truant.db.writes import update_rows
 from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.record.from_runs import (
     Reckoning,
