@@ -14,10 +14,6 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from truant.db.bulk import chunks
 
-SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
-"""The attempts `b` of the run that the attempt `a` belongs to."""
-IS_FIRST_ATTEMPT = f"(a.attempt = 1 OR NOT EXISTS (SELECT 1 {SAME_RUN} AND b.attempt < a.attempt))"
-"""Only a run's first attempt counts as a start: a retry is not the next scheduled run."""
 _MAX_PARAMETERS = 32_000
 _SQL_TYPES = ((float, "double precision"), (int, "bigint"), (bool, "boolean"))
 
@@ -123,14 +119,6 @@ def greatest(*terms: str) -> str:
 def least(*terms: str) -> str:
     """Likewise, the smallest."""
     return f"{'MIN' if connection.vendor == 'sqlite' else 'LEAST'}({', '.join(terms)})"
-
-
-def id_among(subquery: str) -> str:
-    """SQL that looks up the attempts `a` whose ids the subquery gives for a row of `v`."""
-    # With IN or =, PostgreSQL may test every attempt against the subquery.
-    if connection.vendor == "sqlite":
-        return f"a.id IN ({subquery})"
-    return f"a.id = ANY(ARRAY({subquery}))"
 
 
 def select(shape: Any, sql: str) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from truant.judge.facts import LastRun
 from truant.judge.times import LATEST
+from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND
 from truant.runs.models import STORED_STATES
 from truant.runs.sql import over_rows
 
@@ -22,8 +23,7 @@ _LAST_RUNS = f"""
 _HOSTS = f"""
     SELECT v.task_id, v.since, v.until, a.host, MIN(a.began), MAX(a.began)
     FROM v CROSS JOIN runs_attempt a
-    WHERE a.task_id = v.task_id AND a.outcome IN ({", ".join(f"'{s}'" for s in STORED_STATES)})
-        AND a.ad_hoc IN (FALSE, TRUE) AND a.host <> ''
+    WHERE a.task_id = v.task_id AND {ANY_OUTCOME_AND_KIND} AND a.host <> ''
         AND a.began BETWEEN CAST(v.since AS double precision) AND CAST(v.until AS double precision)
     GROUP BY v.task_id, v.since, v.until, a.host
 """

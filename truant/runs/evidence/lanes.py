@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from truant.db.bulk import among, id_list
 from truant.db.writes import update_rows
+from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND, IS_FIRST_ATTEMPT
 from truant.runs.evidence.successes import TaskAndMoment
-from truant.runs.models import STORED_STATES, Lane, LaneChange, Summary
-from truant.runs.sql import SAME_RUN, over_rows, select
+from truant.runs.models import Lane, LaneChange, Summary
+from truant.runs.sql import over_rows, select
 from truant.runs.totals.changes import note_changed_from
 
 # Forgetting is a person's doing, and a judgement that was made meanwhile must not undo it.
@@ -45,14 +46,13 @@ class LaneRun(NamedTuple):
     is_retry: bool
 
 
-# Naming every outcome, and both values of `ad_hoc`, lets the index by task find the period.
 _RUNS_SINCE = f"""
     SELECT a.task_id, a.began, COALESCE(a.finished_at, 0), a.outcome, a.host, a."partition",
         COALESCE(a.schedule_lane, ''), a.scheduled_for, a.ad_hoc, COALESCE(a.clock_offset, 0),
-        a.attempt > 1 AND EXISTS (SELECT 1 {SAME_RUN} AND b.attempt < a.attempt)
+        NOT {IS_FIRST_ATTEMPT}
     FROM v CROSS JOIN runs_attempt a
-    WHERE a.task_id = v.task_id AND a.outcome IN ({", ".join(f"'{s}'" for s in STORED_STATES)})
-        AND a.ad_hoc IN (FALSE, TRUE) AND a.began >= CAST(v.moment AS double precision)
+    WHERE a.task_id = v.task_id AND {ANY_OUTCOME_AND_KIND}
+        AND a.began >= CAST(v.moment AS double precision)
 """
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from truant.db.bulk import among, id_list
 from truant.judge.clocks.outages import Gap
 from truant.judge.run_facts import EndedRun
+from truant.runs.attempt_sql import SAME_RUN
 from truant.runs.models import Attempt, State
-from truant.runs.sql import SAME_RUN, greatest, over_rows, select
+from truant.runs.sql import greatest, over_rows, select
 
 
 class OpenAttempt(NamedTuple):

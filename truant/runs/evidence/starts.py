@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping
 from itertools import product
 from typing import NamedTuple
 
+from truant.runs.attempt_sql import id_among
 from truant.runs.models import STORED_STATES, State
-from truant.runs.sql import id_among, over_rows
+from truant.runs.sql import over_rows
 
 _LATEST_STARTS = 10
 # It bounds the `failure_threshold` that can be seen reached, and the partitions that are compared.

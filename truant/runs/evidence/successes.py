@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, F
 
 from truant.judge.lanes import place_of
 from truant.judge.run_facts import LaneSuccess
+from truant.runs.attempt_sql import attempts_of_same_run
 from truant.runs.models import Attempt, Summary
 from truant.runs.sql import over_rows
 from truant.runs.totals.changes import note_changed_from
@@ -133,9 +134,7 @@ def next_unconfirmed(cutoffs: list[TaskAndMoment]) -> list[SuccessfulAttempt]:
 
 def next_to_ask_about(task_ids: list[int], before: float, limit: int) -> list[SuccessfulAttempt]:
     """Successes with no record, those that have waited longest for a question first."""
-    recorded = Attempt.objects.filter(
-        task=OuterRef("task"), run_id=OuterRef("run_id"), committed_at__isnull=False
-    )
+    recorded = attempts_of_same_run().filter(committed_at__isnull=False)
     waiting = (
         Attempt.objects.filter(task__in=task_ids, committed_at=None, succeeded_at__lt=before)
         .exclude(Exists(recorded))

@@ -7,6 +7,7 @@ only the latest runs, and yet misses none that arrives late. Other tasks pay not
 import json
 from collections.abc import Mapping, Sequence
 
+from truant.runs.attempt_sql import IS_FIRST_ATTEMPT
 from truant.runs.events import Declaration, Event, Step
 from truant.runs.ingest.summaries import LockedTasks, SummaryWatermarks
 from truant.runs.lanes import schedule_name
@@ -24,9 +25,7 @@ _NOTE_DECLARATIONS = f"""
     INSERT INTO runs_lanechange ({_COLUMNS})
     SELECT DISTINCT a.task_id, a.began, a.host, a."partition", v.declaration
     FROM v CROSS JOIN runs_attempt a
-    WHERE a.task_id = v.task_id AND a.run_id = v.run_id AND NOT a.ad_hoc AND NOT EXISTS (
-        SELECT 1 FROM runs_attempt b
-        WHERE b.task_id = a.task_id AND b.run_id = a.run_id AND b.attempt < a.attempt)
+    WHERE a.task_id = v.task_id AND a.run_id = v.run_id AND NOT a.ad_hoc AND {IS_FIRST_ATTEMPT}
 """
 _NAME_SCHEDULES = """
     UPDATE runs_attempt SET schedule_lane = v.name FROM v

@@ -12,9 +12,10 @@ from functools import lru_cache
 from typing import Any
 
 from truant.judge.facts import TaskKey
+from truant.runs.attempt_sql import SAME_RUN
 from truant.runs.events import ENDINGS, Event, QueueReading, Step
 from truant.runs.ingest.summaries import LockedTask, LockedTasks
-from truant.runs.sql import SAME_RUN, over_rows, upsert
+from truant.runs.sql import over_rows, upsert
 
 _KEY = ("task_id", "run_id", "attempt")
 _LEAST = ("first_at", "started_at", "committed_at", "scheduled_for")

@@ -12,8 +12,9 @@ from django.db import connection
 
 from truant.judge.facts import TaskKey
 from truant.judge.times import DAY
+from truant.runs.attempt_sql import IS_FIRST_ATTEMPT
 from truant.runs.events import Event, Step
-from truant.runs.sql import IS_FIRST_ATTEMPT, greatest, least, over_rows
+from truant.runs.sql import greatest, least, over_rows
 
 
 class SummaryWatermarks(NamedTuple):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from django.db import connection
 
 from truant.judge.evidence import RunReference
+from truant.runs.attempt_sql import id_among
 from truant.runs.models import STORED_STATES
-from truant.runs.sql import id_among, over_rows
+from truant.runs.sql import over_rows
 
 OUTPUT_READ = 4000
 """How many characters are read, from the end of an output."""

@@ -11,8 +11,9 @@ from truant.db.bulk import among
 from truant.judge.lanes import LaneKind
 from truant.judge.record.matching import RecordedRun
 from truant.judge.record.single_run import Match, Matcher
+from truant.runs.attempt_sql import SAME_RUN, id_among
 from truant.runs.queries.run import Run
-from truant.runs.sql import SAME_RUN, id_among, over_rows
+from truant.runs.sql import over_rows
 from truant.runs.totals.record.runs import last_starts
 from truant.runs.totals.record.tasks import CountedTask, read_tasks
 

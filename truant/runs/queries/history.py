@@ -6,15 +6,16 @@ from datetime import datetime
 from itertools import islice, product
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models import Exists, Q, QuerySet, Subquery, Value
 
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task
 from truant.catalog.policy import load_policy
 from truant.db.bulk import could_be_an_id
+from truant.runs.attempt_sql import attempts_of_same_run, later_attempts
 from truant.runs.models import MAY_HAVE_RECOVERED, STORED_STATES, Attempt, State
-from truant.runs.queries.loading import PAGE, later_attempts, load_runs
+from truant.runs.queries.loading import PAGE, load_runs
 from truant.runs.queries.run import Cursor, Run
 
 # Up to this many tasks or services get an index scan each. More share one query.
@@ -107,7 +108,7 @@ def _index_scans(wanted: RunFilter) -> list[QuerySet[Attempt]]:
         last = last.filter(component=wanted.component, component__gt="")
     outcome = State.RUNNING if wanted.outcome == State.LOST else wanted.outcome
     if wanted.recovered:
-        same_run = Attempt.objects.filter(task=OuterRef("task"), run_id=OuterRef("run_id"))
+        same_run = attempts_of_same_run()
         # `failed_at` also finds an attempt that reported a failure, and later its success.
         failed = same_run.filter(Q(failed_at__isnull=False) | ~Q(outcome__in=_NOT_FAILED))
         last = last.filter(MAY_HAVE_RECOVERED, Exists(failed))

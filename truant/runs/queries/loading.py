@@ -7,12 +7,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value
+from django.db.models import Exists, F, Q, QuerySet, Value
 
 from truant.catalog.policy import load_policy
 from truant.judge.facts import TaskKey
 from truant.judge.policy import Policy
 from truant.judge.thresholds import Thresholds
+from truant.runs.attempt_sql import later_attempts
 from truant.runs.models import OUTPUT_REMOVED_AT, Attempt, Metric, State, Usage
 from truant.runs.queries.long_runs import ATTEMPTS_CARRIED, Totals, outlines
 from truant.runs.queries.run import Run, RunAttempt
@@ -66,12 +67,6 @@ def read_attempts(run: Run, stored: QuerySet[Attempt], now: datetime) -> list[Ru
         return []
     ended = run.finished_at is not None
     return _attempts(rows, _numbers(rows), load_policy(), now.timestamp(), ended)
-
-
-def later_attempts() -> QuerySet[Attempt]:
-    return Attempt.objects.filter(
-        task=OuterRef("task"), run_id=OuterRef("run_id"), attempt__gt=OuterRef("attempt")
-    )
 
 
 def _first_and_newest(

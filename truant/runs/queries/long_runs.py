@@ -7,7 +7,8 @@ carries only its first attempt and its newest, and the database works out what d
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from truant.runs.sql import SAME_RUN, over_rows
+from truant.runs.attempt_sql import SAME_RUN
+from truant.runs.sql import over_rows
 
 ATTEMPTS_CARRIED = 5
 """The most attempts that a run carries: its first, and the newest of the others."""

@@ -6,8 +6,9 @@ from itertools import product
 
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
+from truant.runs.attempt_sql import id_among
 from truant.runs.models import STORED_STATES
-from truant.runs.sql import id_among, over_rows
+from truant.runs.sql import over_rows
 from truant.runs.state import state_of
 
 # The index sorts a task's attempts by time only within one outcome and one value of `ad_hoc`, so

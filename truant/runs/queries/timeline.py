@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from truant.runs.sql import id_among, over_rows
+from truant.runs.attempt_sql import id_among
+from truant.runs.sql import over_rows
 
 _READ_AT_FIRST = 20_000
 """About as many attempts are read before any is asked for, shared among the cursors."""

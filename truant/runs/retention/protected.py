@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, Q, QuerySet
 
 from truant.judge.lanes import LaneKind
 from truant.judge.thresholds import Thresholds
 from truant.judge.times import HOUR
+from truant.runs.attempt_sql import attempts_of_same_run
 from truant.runs.models import Attempt, Lane, State, Summary
 
 
@@ -50,7 +51,7 @@ def _showing_work(runs: QuerySet[Attempt], limits: Thresholds) -> Iterator[Query
 
 def unconfirmed(attempts: QuerySet[Attempt]) -> QuerySet[Attempt]:
     """Those whose run reported success and has no completion record."""
-    run = Attempt.objects.filter(task=OuterRef("task"), run_id=OuterRef("run_id"))
+    run = attempts_of_same_run()
     return attempts.filter(
         Exists(run.filter(outcome=State.SUCCEEDED)), ~Exists(run.exclude(committed_at=None))
     )

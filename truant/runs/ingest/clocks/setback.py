@@ -25,6 +25,7 @@ from truant.judge.clocks.host_clocks import HostClock
 from truant.judge.clocks.outages import Gap
 from truant.judge.clocks.steps import reach_of_setback
 from truant.judge.times import DAY, EARLIEST, as_datetime
+from truant.runs.attempt_sql import ANY_OUTCOME, ANY_OUTCOME_AND_KIND
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks
 from truant.runs.ingest import summaries
 from truant.runs.ingest.clocks.requests import USUAL_DELAY
@@ -33,7 +34,6 @@ from truant.runs.ingest.clocks.time_map import Cut, TimeMap, cut_pauses
 from truant.runs.models import (
     ATTEMPT_MOMENTS,
     OUTPUT_REMOVED_AT,
-    STORED_STATES,
     Attempt,
     CountingState,
     Lane,
@@ -62,13 +62,9 @@ _LANE_MOMENTS = (
     *("last_run", "last_start", "last_success", "failures", "schedules", "declared"),
 )
 _EVENT_TIMES = ("began", "progress_at", "succeeded_at", "failed_at", "skipped_at", "committed_at")
-_OUTCOMES = ", ".join(f"'{state}'" for state in STORED_STATES)
 _MOMENT = "CAST(v.moment AS double precision)"
-# Naming every outcome, and both values of `ad_hoc`, lets the indexes find the period.
-_BEGAN_AFTER = f"a.outcome IN ({_OUTCOMES}) AND a.ad_hoc IN (FALSE, TRUE) AND a.began > {_MOMENT}"
-_ENDED_AFTER = (
-    f'a."partition" = v.name AND a.outcome IN ({_OUTCOMES}) AND a.finished_at > {_MOMENT}'
-)
+_BEGAN_AFTER = f"{ANY_OUTCOME_AND_KIND} AND a.began > {_MOMENT}"
+_ENDED_AFTER = f'a."partition" = v.name AND {ANY_OUTCOME} AND a.finished_at > {_MOMENT}'
 
 
 class _Stored(NamedTuple):

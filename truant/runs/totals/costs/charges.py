@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from django.db import models
-from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value, When
+from django.db.models import Case, Count, F, Q, QuerySet, Subquery, Sum, Value, When
 from django.db.models.functions import Cast, Coalesce, Floor
 
 from truant.judge.times import DAY
+from truant.runs.attempt_sql import attempts_of_same_run
 from truant.runs.models import Attempt, State
 from truant.runs.totals.costs.amounts import EXACT, Charge, Series, Spent
 
@@ -45,7 +46,7 @@ def charges_of(attempts: QuerySet[Attempt], moment: float = 0) -> Iterator[tuple
 
 def _label(name: str) -> Case:
     """An attempt's own label, or else that of another attempt of its run."""
-    others = Attempt.objects.filter(task=OuterRef("task"), run_id=OuterRef("run_id"))
+    others = attempts_of_same_run()
     first = Subquery(others.exclude(**{name: ""}).order_by("attempt").values(name)[:1])
     may_have_others = Q(attempt__gt=1) | ~Q(outcome=State.SUCCEEDED.value)
     return Case(

@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 from truant.judge.record.matching import RecordedRun
 from truant.judge.thresholds import Thresholds
+from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND, IS_FIRST_ATTEMPT
 from truant.runs.models import STORED_STATES, State
-from truant.runs.sql import IS_FIRST_ATTEMPT, greatest, over_rows
+from truant.runs.sql import greatest, over_rows
 from truant.runs.state import state_of
 
-_OUTCOMES = ", ".join(f"'{state}'" for state in STORED_STATES)
 _SINCE = "CAST(v.since AS double precision)"
-# Naming every outcome, and both values of `ad_hoc`, lets the index find the period.
 _ATTEMPTS = f"""
     SELECT a.task_id, a.run_id, a.attempt, {IS_FIRST_ATTEMPT}, a.began, a.started_at, a.outcome,
         a.finished_at, a.committed_at, a.renewed_at, a.abandoned, a.ad_hoc, a.scheduled_for,
         a.clock_offset, a.host, a."partition", a.schedule_lane
     FROM v CROSS JOIN runs_attempt a
-    WHERE a.task_id = v.task_id AND a.outcome IN ({_OUTCOMES}) AND a.ad_hoc IN (FALSE, TRUE)
+    WHERE a.task_id = v.task_id AND {ANY_OUTCOME_AND_KIND}
         AND a.began >= {_SINCE}
 """
 

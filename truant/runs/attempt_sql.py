@@ -1,0 +1,33 @@
+"""The conditions on attempts that several queries share. In SQL, the attempt is `a`."""
+
+from django.db import connection
+from django.db.models import OuterRef, QuerySet
+
+from truant.runs.models import STORED_STATES, Attempt
+
+SAME_RUN = "FROM runs_attempt b WHERE b.task_id = a.task_id AND b.run_id = a.run_id"
+"""The attempts `b` of the run that the attempt `a` belongs to."""
+IS_FIRST_ATTEMPT = f"(a.attempt = 1 OR NOT EXISTS (SELECT 1 {SAME_RUN} AND b.attempt < a.attempt))"
+"""Only a run's first attempt counts as a start: a retry is not the next scheduled run."""
+_OUTCOMES = ", ".join(f"'{state}'" for state in STORED_STATES)
+ANY_OUTCOME = f"a.outcome IN ({_OUTCOMES})"
+ANY_OUTCOME_AND_KIND = f"{ANY_OUTCOME} AND a.ad_hoc IN (FALSE, TRUE)"
+"""True of every attempt, scheduled or not. The indexes sort attempts by time only within one
+outcome and one value of `ad_hoc`, so a query must name them all for an index to find a period."""
+
+
+def id_among(subquery: str) -> str:
+    """SQL that looks up the attempts `a` whose ids the subquery gives for a row of `v`."""
+    # With IN or =, PostgreSQL may test every attempt against the subquery.
+    if connection.vendor == "sqlite":
+        return f"a.id IN ({subquery})"
+    return f"a.id = ANY(ARRAY({subquery}))"
+
+
+def attempts_of_same_run() -> QuerySet[Attempt]:
+    """For a subquery of attempts: those of the outer attempt's run, itself among them."""
+    return Attempt.objects.filter(task=OuterRef("task"), run_id=OuterRef("run_id"))
+
+
+def later_attempts() -> QuerySet[Attempt]:
+    return attempts_of_same_run().filter(attempt__gt=OuterRef("attempt"))
