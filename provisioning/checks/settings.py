@@ -14,7 +14,7 @@ from truant.catalog.models import Task, WithoutKeyword
 from truant.catalog.schedules import declare_schedule
 from truant.catalog.tags import MAX_DESCRIPTION, MAX_TAGS, is_tag
 from truant.judge.times import DAY, HOUR
-from truant.runs.protocols.ping_targets import grace_thresholds
+from truant.runs.protocols.ping_creation import grace_thresholds
 
 Settings = Mapping[str, Any]
 

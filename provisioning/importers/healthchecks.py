@@ -26,7 +26,7 @@ from truant.judge.times import EARLIEST
 from truant.runs import fields
 from truant.runs.events import Declaration
 from truant.runs.models import Summary
-from truant.runs.protocols.ping_targets import grace_thresholds
+from truant.runs.protocols.ping_creation import grace_thresholds
 
 _NOT_CARRIED: dict[str, Callable[[Check], object]] = {
     "Integrations. Add channels and rules here": lambda c: c.channels,

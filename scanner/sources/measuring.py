@@ -20,9 +20,9 @@ from truant.judge.metrics.measured import MeasuredRun, Measurements
 from truant.judge.metrics.names import DURATION
 from truant.judge.metrics.ranges import is_learned, is_much_the_same
 from truant.judge.times import DAY, day_of
-from truant.runs.evidence.measured import Window, read_successes
+from truant.runs.evidence.measured import EndedBetween, read_successes
 from truant.runs.evidence.usual import SeriesOnDay, UsualRanges
-from truant.runs.totals.metrics import POLLED, Series, add_polled_durations
+from truant.runs.totals.metrics import POLLED, MetricSeries, add_polled_durations
 
 ABOUT_METRICS = (Kind.UNEXPECTED, Kind.UNUSUAL)
 _EXACTLY_TIMED_POLLS = {source.name for source in SOURCES if source.times_runs_exactly}
@@ -73,7 +73,7 @@ class Measuring:
         for pk, reported in reports.successes.items():
             task = catalog.tasks[catalog.task_keys[pk]]
             if (since := self._read_from(task, reported)) is not None:
-                windows.append(Window(pk, since, reported.last_success))
+                windows.append(EndedBetween(pk, since, reported.last_success))
         successes = read_successes(windows)
         for pk, *_ in windows:
             key, reported = catalog.task_keys[pk], reports.successes[pk]
@@ -140,7 +140,9 @@ class Measuring:
     def _series_of(self, source: str, key: TaskKey, run: MeasuredRun) -> Iterator[SeriesOnDay]:
         lane = POLLED if source in _EXACTLY_TIMED_POLLS else place_in_words(run.place)
         for name in filter(is_learned, run.metrics):
-            yield SeriesOnDay(Series(self._catalog.tasks[key].id, lane, name), day_of(run.began))
+            yield SeriesOnDay(
+                MetricSeries(self._catalog.tasks[key].id, lane, name), day_of(run.began)
+            )
 
     def _facts(self, reading: Reading) -> Iterator[tuple[TaskKey, TaskFacts]]:
         for key, found in self._found[reading.source].items():

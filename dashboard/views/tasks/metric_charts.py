@@ -17,7 +17,7 @@ from truant.judge.policy import TaskPolicy
 from truant.judge.times import DAY, as_datetime, day_of
 from truant.runs.evidence.usual import SeriesOnDay, UsualRanges
 from truant.runs.models import DailyMetric
-from truant.runs.totals.metrics import POLLED, Series, stored_lanes
+from truant.runs.totals.metrics import POLLED, MetricSeries, stored_lanes
 
 BARS = 60
 _MOST_RANGES = 200
@@ -68,7 +68,9 @@ def charts_of(task: Task, policy: TaskPolicy, runs: Sequence[PastRun], now: floa
         lane = place_in_words(place_among(run.labels, lanes.get(task.pk, ())))
         for name, value in _metrics(run).items():
             if len(bars := shown.setdefault(name, [])) < BARS:
-                bars.append((run, value, SeriesOnDay(Series(task.pk, lane, name), day_of(now))))
+                bars.append(
+                    (run, value, SeriesOnDay(MetricSeries(task.pk, lane, name), day_of(now)))
+                )
     wanted = dict.fromkeys(
         series
         for name, bars in shown.items()
@@ -99,7 +101,7 @@ def charts_of(task: Task, policy: TaskPolicy, runs: Sequence[PastRun], now: floa
 
 def polled_charts(task: Task, policy: TaskPolicy, now: float) -> list[Chart]:
     """A CronJob's runs are not stored, so its chart has a bar for each day's longest."""
-    series = SeriesOnDay(Series(task.pk, POLLED, names.DURATION), day_of(now))
+    series = SeriesOnDay(MetricSeries(task.pk, POLLED, names.DURATION), day_of(now))
     stored = DailyMetric.objects.filter(**series.series._asdict()).order_by("-day")
     if not (days := list(stored.values_list("day", "high")[:BARS])):
         return []

@@ -13,7 +13,7 @@ from django.db import Error, connection
 from truant.background import in_background
 from truant.catalog.judgement_requests import request_judgement
 from truant.private_networks import PrivateAddress, public_only
-from truant.runs.evidence.successes import record_answers
+from truant.runs.evidence.completions import record_answers
 
 MAX_QUESTIONS = 200
 TIMEOUT = 3.0

@@ -9,7 +9,7 @@ from scanner.sources.reports.lanes.facts import TaskLanes
 from scanner.sources.reports.tasks import Deadlines, ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.run_facts import AwaitedReport
-from truant.runs.evidence import successes
+from truant.runs.evidence import completions, successes
 from truant.runs.evidence.unjudged_failures import Unjudged
 from truant.runs.models import State
 
@@ -30,7 +30,7 @@ def questions(tasks: Mapping[int, ReportingTask], as_of: float) -> list[Question
             tasks[one.task_id].summary.is_restricted,
         )
         for allowance, ids in by_allowance.items()
-        for one in successes.next_to_ask_about(ids, as_of - allowance, MAX_QUESTIONS)
+        for one in completions.next_to_ask_about(ids, as_of - allowance, MAX_QUESTIONS)
     ]
 
 
@@ -43,11 +43,11 @@ def unconfirmed(
         for pk, task in tasks.items()
         if task.limits.require_completion
     ]
-    for success in successes.next_unconfirmed(cutoffs):
+    for success in completions.next_unconfirmed(cutoffs):
         allowance = tasks[success.task_id].limits.missed_after
         deadlines.note(success.task_id, success.succeeded_at + allowance)
     waits = defaultdict(list)
-    for success in successes.unconfirmed_before(cutoffs):
+    for success in completions.unconfirmed_before(cutoffs):
         task, at = tasks[success.task_id], success.succeeded_at
         if task.summary.completion_url:
             waits[success.task_id].append(

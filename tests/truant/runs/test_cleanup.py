@@ -9,15 +9,15 @@ from tests.support.reported_runs import days_ago, report, report_run, run_cleanu
 from truant.catalog.models import Override
 from truant.db.leases import HeldLease, LeaseLost
 from truant.runs.models import Attempt, CostTotal, Summary, Usage
-from truant.runs.retention import cleanup, failed_output
+from truant.runs.retention import cleanup, failed_output, pacing
 
 pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(cleanup, "BATCH", 3)
-    monkeypatch.setattr(cleanup, "REST", 0)
+    monkeypatch.setattr(pacing, "BATCH", 3)
+    monkeypatch.setattr(pacing, "REST", 0)
 
 
 def stored():

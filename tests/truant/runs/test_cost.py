@@ -8,8 +8,8 @@ from tests.support.reported_runs import days_ago, report, report_run, run_cleanu
 from truant.accounts.access import EVERYTHING
 from truant.catalog.models import Override
 from truant.runs.models import CostCenterRename
-from truant.runs.retention import cleanup
-from truant.runs.totals.report import Grouping, SplitByRetry, cost_report
+from truant.runs.retention import pacing
+from truant.runs.totals.costs.report import Grouping, SplitByRetry, cost_report
 
 pytestmark = pytest.mark.django_db
 
@@ -76,8 +76,8 @@ def test_a_renamed_centre_is_one_line_for_the_whole_period(renames, last, expect
 
 
 def test_every_report_is_the_same_after_the_cleanup(monkeypatch):
-    monkeypatch.setattr(cleanup, "BATCH", 7)
-    monkeypatch.setattr(cleanup, "REST", 0)
+    monkeypatch.setattr(pacing, "BATCH", 7)
+    monkeypatch.setattr(pacing, "REST", 0)
     Override.objects.create(task="b", cost_center="y")
     CostCenterRename.objects.create(old="x", new="y", date=day(35))
     choose = random.Random(1).choice

@@ -15,10 +15,10 @@ from truant.accounts.access import EVERYTHING
 from truant.catalog.models import Override
 from truant.runs.ingest.clocks import setback
 from truant.runs.models import Attempt, CostCenterRename, CostCheckpoint
-from truant.runs.retention import cleanup
+from truant.runs.retention import pacing
 from truant.runs.totals.costs import checkpoints
 from truant.runs.totals.costs.cost_centers import Renames
-from truant.runs.totals.report import Grouping, cost_report
+from truant.runs.totals.costs.report import Grouping, cost_report
 
 pytestmark = pytest.mark.django_db
 NOW, TODAY = NOON.timestamp(), NOON.date()
@@ -67,7 +67,7 @@ def reported(first, last, by, now=NOW):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_totals_equal_the_sum_of_the_runs_through_late_reports_and_cleanups(seed, monkeypatch):
-    monkeypatch.setattr(cleanup, "REST", 0)
+    monkeypatch.setattr(pacing, "REST", 0)
     monkeypatch.setattr(checkpoints, "FEWEST_ATTEMPTS", 1)
     Override.objects.create(task="b", cost_center="y")
     for old, new, ago in [("x", "y", 35), ("z", "x", 1)]:

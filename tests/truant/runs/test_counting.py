@@ -6,7 +6,7 @@ from scanner.jobs import JOBS, due_jobs, run_job
 from tests.factories import NOON
 from tests.support.reported_runs import days_ago, report, report_run, run_cleanup
 from truant.catalog.models import Task
-from truant.runs.evidence.successes import record_answers
+from truant.runs.evidence.completions import record_answers
 from truant.runs.models import Attempt
 from truant.runs.retention import cleanup
 from truant.runs.totals import counting

@@ -23,7 +23,7 @@ from truant.runs.events import Event, Note, Step
 from truant.runs.ingest import registration
 from truant.runs.ingest.storing import Submission, store
 from truant.runs.models import Attempt
-from truant.runs.protocols import ping_targets, pings
+from truant.runs.protocols import ping_creation, ping_targets, pings
 from truant.runs.protocols.exchange import Request
 
 KEY, OTHER_KEY, REVOKED_KEY = "k" * 22, "o" * 22, "r" * 22
@@ -274,7 +274,7 @@ def test_a_log_ping_makes_no_run_and_changes_no_verdict(db):
 
 def test_a_created_task_is_due_daily_with_an_hour_of_grace(db):
     t = Timeline()
-    assert ping_targets.create(
+    assert ping_creation.create(
         digest_of(create_key("shop", timezone.now(), TRUANT)), "job", at("12:00")
     ) == [ping_targets.Target(JOB)]
     store([Submission([Event(JOB, "", Step.SUCCEEDED, at("12:00"), False)])])
@@ -284,7 +284,7 @@ def test_a_created_task_is_due_daily_with_an_hour_of_grace(db):
 def test_a_full_service_gets_no_new_task(db, monkeypatch):
     monkeypatch.setattr(registration, "MAX_TASKS", 1)
     digest = digest_of(create_key("shop", timezone.now(), TRUANT))
-    assert [len(ping_targets.create(digest, slug, 1.0)) for slug in ("a", "b")] == [1, 0]
+    assert [len(ping_creation.create(digest, slug, 1.0)) for slug in ("a", "b")] == [1, 0]
     assert Task.objects.count() == 1
 
 

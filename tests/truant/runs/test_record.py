@@ -18,9 +18,9 @@ from truant.catalog.operations import save_tasks, unretire_tasks
 from truant.catalog.schedules import declare_schedule
 from truant.judge.times import as_datetime
 from truant.runs.models import Attempt, CountingState, DayRecord, RefusedReports, Summary
-from truant.runs.retention import cleanup
+from truant.runs.retention import pacing
 from truant.runs.totals.counting import has_stale_totals
-from truant.runs.totals.reliability import task_records
+from truant.runs.totals.record.reliability import task_records
 
 HOURLY = "0 * * * *"
 EACH_HOUR = [{"schedule": HOURLY}, {"every": 3600}]
@@ -28,7 +28,7 @@ EACH_HOUR = [{"schedule": HOURLY}, {"every": 3600}]
 
 @pytest.fixture
 def t(db, monkeypatch):
-    monkeypatch.setattr(cleanup, "REST", 0)
+    monkeypatch.setattr(pacing, "REST", 0)
     return Timeline()
 
 

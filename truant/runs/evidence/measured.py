@@ -9,7 +9,7 @@ from truant.judge.metrics.names import metrics_of
 from truant.runs.sql import over_rows
 
 
-class Window(NamedTuple):
+class EndedBetween(NamedTuple):
     """When the wanted successes ended. Both ends are included."""
 
     task_id: int
@@ -39,7 +39,7 @@ _SUCCESSES = " UNION ALL ".join(
 )
 
 
-def read_successes(windows: list[Window]) -> dict[int, list[MeasuredRun]]:
+def read_successes(windows: list[EndedBetween]) -> dict[int, list[MeasuredRun]]:
     """By task id, the oldest first. They have their `labels`, but no `place` yet."""
     attempts, reported = {}, defaultdict[int, dict[str, float]](dict)
     for *columns, name, value in over_rows(_SUCCESSES, windows):

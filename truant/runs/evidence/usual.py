@@ -10,11 +10,11 @@ from truant.judge.metrics.ranges import DAYS_REMEMBERED, Accepted, Day, Learner,
 from truant.judge.times import DAY
 from truant.runs.models import AcceptedLevel
 from truant.runs.sql import over_rows
-from truant.runs.totals.metrics import POLLED, Period, Series, count_days
+from truant.runs.totals.metrics import POLLED, MetricSeries, Period, count_days
 
 
 class SeriesOnDay(NamedTuple):
-    series: Series
+    series: MetricSeries
     day: int
 
 
@@ -50,7 +50,7 @@ class UsualRanges:
     ) -> None:
         """`lanes` are each task's expected ones."""
         self._ranges: dict[SeriesOnDay, UsualRange | None] = {}
-        self.changed_days: dict[tuple[Series, int], Day] = {}
+        self.changed_days: dict[tuple[MetricSeries, int], Day] = {}
         if not wanted:
             return
         # This is read first. A count that is saved meanwhile then leaves no day out of both.
@@ -59,7 +59,7 @@ class UsualRanges:
         rows = [(*series, day) for series, day in wanted]
         for row in over_rows(_DAYS, rows, "task_id, lane, name, day"):
             day = Day._make(row[4:])
-            stored[SeriesOnDay(Series(*row[:3]), row[3])][day.day] = day
+            stored[SeriesOnDay(MetricSeries(*row[:3]), row[3])][day.day] = day
         accepted = _accepted({series.task_id for series, _ in wanted})
         nearly_ready: dict[SeriesOnDay, Learner] = {}
         for one in wanted:
@@ -91,7 +91,7 @@ class UsualRanges:
 
 def _count_what_has_changed(
     wanted: Collection[SeriesOnDay], lanes: Mapping[int, Collection[LaneId]]
-) -> dict[Series, dict[int, Day]]:
+) -> dict[MetricSeries, dict[int, Day]]:
     """The days whose totals are not up to date, which is seldom any before today.
 
     They are counted here and not saved. Bringing all of a task's totals up to date would hold up
@@ -113,9 +113,9 @@ def _count_what_has_changed(
     return count_days(periods, lanes)
 
 
-def _accepted(task_ids: Collection[int]) -> dict[Series, list[Accepted]]:
+def _accepted(task_ids: Collection[int]) -> dict[MetricSeries, list[Accepted]]:
     found = defaultdict(list)
     rows = AcceptedLevel.objects.filter(among("task", task_ids)).order_by("id")
     for row in rows.values_list("task", "lane", "name", *Accepted._fields):
-        found[Series(*row[:3])].append(Accepted(*row[3:]))
+        found[MetricSeries(*row[:3])].append(Accepted(*row[3:]))
     return found

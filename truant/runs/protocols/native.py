@@ -6,17 +6,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from truant.catalog.models import MAX_ENVIRONMENT_NAME, MAX_TASK_NAME
-from truant.judge.facts import DEFAULT_ENVIRONMENT, TaskKey
+from truant.catalog.models import MAX_TASK_NAME
+from truant.judge.facts import TaskKey
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.times import DAY, EARLIEST, LATEST
 from truant.runs import fields
 from truant.runs.events import Declaration, Entry, Event, Listing, QueueReading, Refusal, Step
 from truant.runs.ingest.clocks.requests import fit_before_receipt, read_clock
 from truant.runs.models import MAX_LABEL, MAX_RUN_ID
+from truant.runs.protocols.objects import Object, environment_of, optional, required
 
 T = TypeVar("T")
-Object = dict[str, Any]
 
 MAX_BATCH = 1000
 MAX_ATTEMPT = 1_000_000
@@ -179,10 +179,6 @@ def _step(value: Any) -> Step:
     return _STEPS[value]
 
 
-def environment_of(given: Object) -> str:
-    return optional(given, "environment", fields.name, MAX_ENVIRONMENT_NAME) or DEFAULT_ENVIRONMENT
-
-
 def _declaration(given: Object, now: float) -> Declaration | None:
     schedule, every = given.get("schedule"), given.get("every")
     if schedule in (None, "") and every in (None, ""):
@@ -191,22 +187,3 @@ def _declaration(given: Object, now: float) -> Declaration | None:
         return fields.declaration(schedule, every, given.get("timezone"), given.get("dialect"), now)
     except ScheduleError as error:
         raise Refusal(f"{error.field}: {error}", error.field) from None
-
-
-def optional(given: Object, field: str, read: Callable[..., T], *limits: int) -> T | None:
-    """The field as `read` parses it. None if missing, null or "" (an unset shell variable)."""
-    value = given.get(field)
-    if value is None or value == "":
-        return None
-    try:
-        return read(value, *limits)
-    except ValueError as error:
-        raise Refusal(f"{field}: {error}.", field) from None
-    except RecursionError:
-        raise Refusal(f"{field}: is nested too deep.", field) from None
-
-
-def required(given: Object, field: str, read: Callable[..., T], *limits: int) -> T:
-    if (value := optional(given, field, read, *limits)) is None:
-        raise Refusal(f"{field}: is required.", field)
-    return value

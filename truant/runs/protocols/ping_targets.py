@@ -7,19 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from django.db import transaction
 from django.db.models.functions import Lower
 
-from truant.actors import TRUANT
-from truant.catalog.configuration import Origin
-from truant.catalog.keys import service_of
 from truant.catalog.models import Task
-from truant.catalog.operations import save_tasks
-from truant.catalog.schedules import declare_schedule
-from truant.judge.facts import DEFAULT_ENVIRONMENT, TaskKey
-from truant.judge.times import DAY, HOUR, as_datetime
-from truant.runs.events import Event, Step
-from truant.runs.ingest import registration
+from truant.judge.facts import TaskKey
 from truant.runs.ingest.writer import Writer
 from truant.runs.protocols.ping_filters import FILTER_FIELDS, PingFilter, filter_of
 
@@ -136,27 +127,3 @@ def _by_slug(service: str, slugs: Collection[str]) -> Targets:
     best = ranks[0] | ranks[1] | ranks[2] | ranks[3]
     # The queries may have missed tasks that match other names, so leave those out.
     return {name: found for name, found in best.items() if name in slugs}
-
-
-def grace_thresholds(grace: float) -> dict[str, float]:
-    """Healthchecks' grace time is both how late a job may be and how long it may run."""
-    return {"missed_after": grace, "overrun_after": grace}
-
-
-@transaction.atomic
-def create(key_digest: str, slug: str, now: float) -> list[Target]:
-    """Create a task with Healthchecks' defaults. Empty if the key is revoked or at its quota."""
-    if (service := service_of(key_digest)) is None:
-        return []
-    key = TaskKey(service, DEFAULT_ENVIRONMENT, slug)
-    if registration.TaskQuota([key]).take([Event(key, "", Step.STARTED, now)]):
-        return []
-    registration.register([key])
-    place = dict(zip(_KEY, key[:3], strict=True))
-    task = Task.objects.select_for_update(of=["self"]).get(is_queue=False, **place)
-    # A concurrent request may have created and configured it already.
-    if not task.slug and task.schedule_changed is None:
-        task.slug, task.own_thresholds = slug, grace_thresholds(HOUR)
-        declare_schedule(task, every=DAY, by=Origin.REPORT, now=now)
-        save_tasks([task], as_datetime(now), TRUANT)
-    return [Target(key)]

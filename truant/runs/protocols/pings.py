@@ -12,7 +12,7 @@ from truant.runs import fields, masking
 from truant.runs.events import Event, Note, Refusal, Report, ServiceIsFull, Step
 from truant.runs.ingest.refusals import Sender, Subject
 from truant.runs.ingest.storing import Submission
-from truant.runs.protocols import ping_targets
+from truant.runs.protocols import ping_creation, ping_targets
 from truant.runs.protocols.exchange import Answer, Request
 from truant.runs.protocols.intake import Intake
 from truant.runs.protocols.ping_filters import Meaning
@@ -111,7 +111,7 @@ class Pings:
         if not tasks and key and query.get("create") == "1" and not is_preview:
             if mistake or len(name) > ping_targets.MAX_SLUG:
                 return mistake or _BAD_URL
-            create = partial(ping_targets.create, key.digest, name, time.time())
+            create = partial(ping_creation.create, key.digest, name, time.time())
             tasks, answer = await self._intake.writer.ask(create), _CREATED
             if not tasks:
                 raise ServiceIsFull("The service is full, or the key has just been revoked.")

@@ -1,32 +1,24 @@
 """Removing old successful and skipped runs, a few at a time, while their totals are kept."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import reduce
 from operator import or_
-from typing import Any
 
-from django.conf import settings
-from django.contrib.sessions.models import Session
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 
-from truant.catalog.audit.entries import AuditEntry
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
 from truant.db.leases import HeldLease
 from truant.judge.facts import TaskKey
 from truant.judge.thresholds import Thresholds
 from truant.runs.models import Attempt, State, Summary, Usage
+from truant.runs.retention import pacing
 from truant.runs.retention.failed_output import outputs_to_remove, remove_outputs
 from truant.runs.retention.protected import still_judged, unconfirmed
 from truant.runs.totals import counting
-from truant.runs.uptime import read_record, time_for_pruning
+from truant.runs.uptime import read_record
 
-BATCH = 200
-# After each batch, sleep this many times as long as it took, so that reports can be written.
-REST = 3.0
 _KEPT = [State.FAILED.value, State.RUNNING.value]
 _ENDED_WELL = [State.SUCCEEDED.value, State.SKIPPED.value]
 _EVENT_TIMES = ("began", "progress_at", "finished_at", "committed_at")
@@ -34,7 +26,7 @@ _EVENT_TIMES = ("began", "progress_at", "finished_at", "committed_at")
 
 def remove_old_runs(lease: HeldLease, now: datetime) -> int:
     """Returns how many runs it removed. Old failed runs stay, but may lose their output."""
-    counting.bring_up_to_date(now.timestamp(), rest=REST)
+    counting.bring_up_to_date(now.timestamp(), rest=pacing.REST)
     limits = _limits()
     cutoffs = retention_cutoffs(limits, now)
     needed = still_judged(limits)
@@ -43,17 +35,19 @@ def remove_old_runs(lease: HeldLease, now: datetime) -> int:
     old = Attempt.objects.exclude(outcome__in=_KEPT).order_by("id")
     old = old.filter(finished_at__lt=max(cutoffs.values(), default=0))
     removed = after = 0
-    while rows := list(old.filter(id__gt=after).values_list("id", "task", "finished_at")[:BATCH]):
+    while rows := list(
+        old.filter(id__gt=after).values_list("id", "task", "finished_at")[: pacing.BATCH]
+    ):
         after = rows[-1][0]
         due = {pk: t for pk, t, end in rows if end < cutoffs.get(t, 0) and pk not in needed}
         strict = [pk for pk, task in due.items() if limits[task].require_completion]
         for pk in unconfirmed(Attempt.objects.filter(pk__in=strict)).values_list("id", flat=True):
             del due[pk]
         if due:
-            with _transaction_then_rest(lease):
+            with pacing.transaction_then_rest(lease):
                 removed += _remove(due, cutoffs)
-    for attempt_ids in outputs_to_remove(cutoffs, BATCH):
-        with _transaction_then_rest(lease):
+    for attempt_ids in outputs_to_remove(cutoffs, pacing.BATCH):
+        with pacing.transaction_then_rest(lease):
             remove_outputs(attempt_ids)
     return removed
 
@@ -63,30 +57,6 @@ def retention_cutoffs(limits: Mapping[int, Thresholds], now: datetime) -> dict[i
     record, periods = read_record(now.timestamp()), {own.keep_successful for own in limits.values()}
     cutoffs = {period: record.surely_ago(period, now.timestamp()) for period in periods}
     return {pk: cutoffs[own.keep_successful] for pk, own in limits.items()}
-
-
-def remove_expired_sessions(lease: HeldLease, now: datetime) -> None:
-    surely_now = time_for_pruning(timedelta(seconds=settings.SESSION_COOKIE_AGE), now)
-    _remove_in_batches(lease, Session.objects.filter(expire_date__lt=surely_now))
-
-
-def remove_old_audit_entries(lease: HeldLease, now: datetime) -> None:
-    cutoff = time_for_pruning(settings.AUDIT_LOG_AGE, now) - settings.AUDIT_LOG_AGE
-    _remove_in_batches(lease, AuditEntry.objects.filter(at__lt=cutoff).order_by())
-
-
-def _remove_in_batches(lease: HeldLease, rows: QuerySet[Any]) -> None:
-    while keys := list(rows.values_list("pk", flat=True)[:BATCH]):
-        with _transaction_then_rest(lease):
-            rows.model.objects.filter(pk__in=keys).delete()
-
-
-@contextmanager
-def _transaction_then_rest(lease: HeldLease) -> Iterator[None]:
-    began = time.monotonic()
-    with lease.transaction():
-        yield
-    time.sleep(REST * (time.monotonic() - began))
 
 
 def _limits() -> dict[int, Thresholds]:

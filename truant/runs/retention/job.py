@@ -3,11 +3,8 @@
 from datetime import datetime
 
 from truant.db.leases import HeldLease
-from truant.runs.retention.cleanup import (
-    remove_expired_sessions,
-    remove_old_audit_entries,
-    remove_old_runs,
-)
+from truant.runs.retention.cleanup import remove_old_runs
+from truant.runs.retention.expired import remove_expired_sessions, remove_old_audit_entries
 
 
 def clean_up(lease: HeldLease, now: datetime) -> int:

@@ -25,7 +25,7 @@ POLLED = "(polled)"
 _MOST_SERIES_A_DAY = 500
 
 
-class Series(NamedTuple):
+class MetricSeries(NamedTuple):
     task_id: int
     lane: str
     name: str
@@ -87,7 +87,7 @@ def stored_lanes(task_ids: list[int]) -> dict[int, set[LaneId]]:
 
 def count_days(
     periods: list[Period], lanes: Mapping[int, Collection[LaneId]]
-) -> dict[Series, dict[int, Day]]:
+) -> dict[MetricSeries, dict[int, Day]]:
     """From the stored runs, by series and day. `lanes` are each task's expected ones."""
     day = (
         "CAST(a.began / 86400 AS integer)"
@@ -107,11 +107,11 @@ def count_days(
         for index, name in enumerate(_BUILT_IN)
     }
     groups |= {row[:6]: row[6:] for row in over_rows(reported, periods)}
-    found: dict[Series, dict[int, Day]] = defaultdict(dict)
+    found: dict[MetricSeries, dict[int, Day]] = defaultdict(dict)
     for (pk, number, host, partition, schedule, name), (low, high, runs) in groups.items():
         if runs:
             place = place_among(place_of(host, partition, schedule or ""), lanes.get(pk, ()))
-            days = found[Series(pk, place_in_words(place), name)]
+            days = found[MetricSeries(pk, place_in_words(place), name)]
             same = days.get(int(number), Day(int(number), low, high, 0))
             bounds = float(min(low, same.low)), float(max(high, same.high))
             days[same.day] = Day(same.day, *bounds, same.runs + runs)
@@ -125,7 +125,7 @@ def add_polled_durations(durations: list[tuple[int, float, float]]) -> None:
 
 
 def _save(
-    periods: list[Period], found: Mapping[Series, Mapping[int, Day]], ids: Collection[int]
+    periods: list[Period], found: Mapping[MetricSeries, Mapping[int, Day]], ids: Collection[int]
 ) -> None:
     """Days from which the cleanup may have removed runs are not replaced, but can still widen."""
     over_rows(_DELETE, [period for period in periods if period.task_id in ids])

@@ -12,7 +12,7 @@ from truant.judge.times import DAY
 from truant.runs import fields
 from truant.runs.events import Event, Refusal, Step
 from truant.runs.models import MAX_RUN_ID
-from truant.runs.protocols.native import Object, environment_of, optional, required
+from truant.runs.protocols.objects import Object, environment_of, optional, required
 from truant.runs.protocols.sentry import envelope
 from truant.runs.protocols.sentry.config import read_config
 

@@ -11,7 +11,7 @@ from truant.judge.schedules.errors import ScheduleError
 from truant.judge.times import DAY, HOUR
 from truant.runs import fields
 from truant.runs.events import Declaration
-from truant.runs.protocols.native import Object
+from truant.runs.protocols.objects import Object
 
 _MINUTE = 60.0
 _MAX_ZONE = 64

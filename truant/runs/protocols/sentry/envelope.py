@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from truant.runs.events import Refusal
-from truant.runs.protocols.native import Object
+from truant.runs.protocols.objects import Object
 
 MAX_ITEMS = 100
 
