@@ -1,26 +1,25 @@
-"""Where Truant cannot see."""
+"""Where Truant cannot see: what a blind spot is, and which of them each reader is shown."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
-from issues.faults import Fault
 from issues.models import BlindSpot
+from issues.shown_health import JUDGED
 from truant.accounts.access import Access
-from truant.catalog.models import WITHOUT_METRICS, Health, Service, Severity, Task
+from truant.catalog.models import WITHOUT_METRICS, Task
 from truant.catalog.policy import load_policy
-from truant.db.bulk import among, chunks
 from truant.db.models import Lease
 from truant.judge.durations import duration_in_words
 from truant.judge.facts import TaskKey
 from truant.judge.policy import Policy
-from truant.judge.reasons import SCAN_OVERDUE, connection_down
+from truant.judge.reasons import connection_down
 from truant.judge.times import as_datetime
 from truant.wording import first_few
 
@@ -39,7 +38,6 @@ _SERVICES_TOLD_APART = 20
 _UNATTRIBUTED = (
     "Some metrics are not watched, and they may be your services'. An admin can see which."
 )
-JUDGED = [Health.PROBLEM, Health.UNKNOWN, Health.WAITING, Health.OK]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,18 +98,6 @@ def judged_until(now: datetime) -> datetime | None:
     """While the scan is overdue, when the last one finished. No problem has been seen since."""
     overdue = scan_overdue(now)
     return overdue.since if overdue and overdue.since and overdue.since < now else None
-
-
-def shown_health(health: str, unknown_because: str, overdue: bool) -> tuple[str, str]:
-    """A task's health, and why if it is unknown. An overdue scan's verdicts are worth nothing."""
-    if overdue and health in JUDGED:
-        return Health.UNKNOWN.value, SCAN_OVERDUE
-    return health, unknown_because
-
-
-def stored_as(shown: str, overdue: bool) -> list[str]:
-    """The stored healths that are shown as this one."""
-    return [health for health in Health.values if shown_health(health, "", overdue)[0] == shown]
 
 
 def blind_spots(now: datetime, limit: int | None = None, *, access: Access) -> list[Spot]:
@@ -217,54 +203,3 @@ def spots_of_unknown(because: str, tasks: list[UnknownTask]) -> list[Spot]:
 
 def names_of(tasks: list[UnknownTask], most: int) -> str:
     return first_few(tasks, most, lambda task: f"{task.key.name} ({task.key.service})")
-
-
-def record_blind_spots(spots: Sequence[Spot], owners: Collection[str], now: datetime) -> list[Spot]:
-    """Replace the earlier spots of these owners. Call it inside a transaction.
-
-    Returns `spots`, each with the time since which it has stood.
-    """
-    earlier = Q(owner__in=owners) | Q(topic__in=[spot.topic for spot in spots])
-    stored = {row.topic: row for row in BlindSpot.objects.filter(earlier)}
-    changed, dated = [], []
-    for spot in spots:
-        row = stored.pop(spot.topic, None) or BlindSpot(topic=spot.topic, since=spot.since or now)
-        dated.append(replace(spot, since=row.since))
-        if (row.text, row.service_id, row.owner) != (spot.text, spot.service_id, spot.owner):
-            row.text, row.service_id = spot.text, spot.service_id
-            row.owner, row.store = spot.owner, spot.store
-            changed.append(row)
-    for gone in chunks([row.pk for row in stored.values()], 500):
-        BlindSpot.objects.filter(pk__in=gone).delete()
-    BlindSpot.objects.bulk_create(
-        changed,
-        update_conflicts=True,
-        update_fields=["text", "service", "owner"],
-        unique_fields=["topic"],
-    )
-    return dated
-
-
-def teams_of_services(ids: Collection[int | None]) -> dict[int | None, int]:
-    """The id of the team that owns each of these services, for those that have one."""
-    owned = Service.objects.filter(among("pk", set(filter(None, ids))), team__isnull=False)
-    return dict(owned.values_list("pk", "team")) if any(ids) else {}
-
-
-def with_team_copies(spots: Sequence[Spot], faults: Sequence[Fault]) -> list[Fault]:
-    """Each spot has its fault. If it is about one service, that service's team is told too."""
-    teams = teams_of_services([spot.service_id for spot in spots])
-    pairs = zip(spots, faults, strict=True)
-    return [*faults, *(f.for_team(teams[s.service_id]) for s, f in pairs if s.service_id in teams)]
-
-
-def fault_of(spot: Spot, silent_after: float, now: datetime) -> Fault:
-    """For a spot that is a fault by itself, unlike those that share a cause."""
-    since = spot.since or now
-    lasted = (now - since).total_seconds()
-    severity, summary, text = Severity.WARNING, spot.summary or spot.text.rstrip("."), spot.text
-    if spot.store:
-        severity, summary = Severity.CRITICAL, f"connection {spot.store} is down"
-        text = f"{text} It has been down for {duration_in_words(lasted)}, and its tasks unjudged."
-    title, has_lasted = f"Truant is blind: {summary}", lasted >= silent_after
-    return Fault(spot.topic, spot.owner, severity, title, text, since, has_lasted, store=spot.store)

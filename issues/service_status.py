@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
 
-from issues.blindness import JUDGED, blinded_services, shown_health
+from issues.blindness import blinded_services
 from issues.models import Issue
+from issues.shown_health import JUDGED, shown_health
 from truant.catalog.models import WITHOUT_METRICS, Health, Service, Task
 from truant.judge.kinds import Kind
 

@@ -16,8 +16,9 @@ from dashboard.api.entries.routes import add_create, add_update_and_delete
 from dashboard.api.paging import SERVICE_PATHS, Page, ServiceListing, encoded, page
 from dashboard.api.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
-from issues.blindness import scan_overdue, shown_health, stored_as
+from issues.blindness import scan_overdue
 from issues.retirement import retire_tasks
+from issues.shown_health import shown_health, stored_as
 from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from scanner.lanes.forgetting import CannotForget, NoSuchLane, forget_lanes
 from scanner.lanes.shown import LaneShape, lanes_of

@@ -20,8 +20,8 @@ from truant.catalog.configuration import Origin
 from truant.catalog.dependencies.declaring import DependencyCycle, refuse_cycles
 from truant.catalog.keys import check_key
 from truant.catalog.models import Defaults, Override, ReportKey, Severity, Task
-from truant.catalog.operations import PingNameTaken, claim_ping_names
 from truant.catalog.ownership import Owners
+from truant.catalog.ping_names import PingNameTaken, claim_ping_names
 from truant.catalog.references import validate_references
 from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule
 from truant.catalog.task_overrides import inherited_thresholds

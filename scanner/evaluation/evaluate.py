@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from issues.blindness import Spot, fault_of, record_blind_spots, with_team_copies
+from issues.blindness import Spot
 from issues.faults import announce_faults
 from issues.models import HistoryEntry
+from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
 from scanner.evaluation import unknown_tasks
 from scanner.evaluation.folding import fold_issues
 from scanner.evaluation.judging import Judgement

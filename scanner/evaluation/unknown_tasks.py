@@ -10,12 +10,12 @@ from issues.blindness import (
     UnknownTask,
     names_of,
     spots_of_unknown,
-    teams_of_services,
     topic_of,
     unknown_by_reason,
 )
 from issues.faults import Fault
 from issues.models import BlindSpot
+from issues.spot_recording import teams_of_services
 from truant.catalog.models import Severity, Task
 from truant.judge import reasons
 from truant.judge.policy import Policy

@@ -19,8 +19,8 @@ from django.views.decorators.http import require_safe
 
 from dashboard.views.health import verdicts_are_stale
 from dashboard.views.status.badge import WORDS, Badge
-from issues.blindness import JUDGED, shown_health
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses, worst_of
+from issues.shown_health import JUDGED, shown_health
 from truant.accounts.access import Access
 from truant.catalog.models import Health, StatusLink, Task
 from truant.catalog.status_links import link_with_secret, services_shown_by, works

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dashboard.views.tasks.figures import past_figures
-from issues.blindness import scan_overdue, shown_health
+from issues.blindness import scan_overdue
+from issues.shown_health import shown_health
 from truant.accounts.access import Access
 from truant.accounts.dependencies import visible_references
 from truant.catalog.dependencies.hints import doubtful_references

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from issues.blindness import shown_health
 from issues.models import Issue
+from issues.shown_health import shown_health
 from scanner.upcoming.next_runs import NextRun, next_runs
 from truant.catalog.models import Health, Task
 from truant.db.bulk import among

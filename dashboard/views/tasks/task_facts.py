@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from issues.blindness import shown_health
+from issues.shown_health import shown_health
 from truant.catalog.models import WITHOUT_METRICS, Health, Task
 from truant.judge.diagnosis import TaskContext
 from truant.judge.past_runs import PastRun

@@ -6,8 +6,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from issues.blindness import blind_spots, record_blind_spots
+from issues.blindness import blind_spots
 from issues.models import BlindSpot, Issue
+from issues.spot_recording import record_blind_spots
 from notifications.models import Channel, MaintenanceWindow, Rule
 from scanner.evaluation.unknown_tasks import UnknownTasks
 from tests.dashboard.callers import Caller, signed_in, user_in

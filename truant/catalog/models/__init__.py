@@ -1,6 +1,7 @@
 """What Truant watches and who owns it, the thresholds, and the keys that jobs report with."""
 
 from truant.catalog.models.former_schedules import FormerSchedule
+from truant.catalog.models.report_keys import KeyAccess, ReportKey
 from truant.catalog.models.status_links import StatusLink
 from truant.catalog.models.tasks import (
     MAX_ENVIRONMENT_NAME,
@@ -11,8 +12,6 @@ from truant.catalog.models.tasks import (
     WITHOUT_METRICS,
     Dependency,
     Health,
-    KeyAccess,
-    ReportKey,
     Service,
     Task,
     WithoutKeyword,

@@ -1,7 +1,6 @@
-"""What Truant watches: services and their tasks, and the keys that jobs report with."""
+"""What Truant watches: services and their tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -19,13 +18,11 @@ from truant.catalog.models.former_schedules import keep_former_schedules
 from truant.catalog.models.teams import (
     HasAddress,
     Team,
-    TeamOwned,
 )
 from truant.catalog.references import ReferencesField, meanings
 from truant.catalog.tags import MAX_DESCRIPTION, TagChange, TagsField
 from truant.catalog.validators import (
     validate_completion_url,
-    validate_printable,
 )
 from truant.db.bulk import among
 from truant.db.writes import insert_rows
@@ -299,14 +296,6 @@ class Task(ConfigurationRow, HasAddress):
         )
 
 
-class KeyAccess(models.TextChoices):
-    """What a key may do. Reading and managing are done through Healthchecks' management API."""
-
-    REPORT = "report", "Report runs"
-    READ = "read", "Only read checks"
-    MANAGE = "manage", "Manage checks, and report runs"
-
-
 class Dependency(models.Model):
     """One possible meaning of a reference in a task's `after`. That task may not exist yet.
 
@@ -326,39 +315,3 @@ class Dependency(models.Model):
 
     def __str__(self) -> str:
         return self.reference
-
-
-class ReportKey(TeamOwned):
-    """Lets jobs write reports for one service name, in any environment, or programs manage it."""
-
-    service = models.CharField(max_length=MAX_SERVICE_NAME, validators=[validate_printable])
-    access = models.CharField(
-        max_length=6,
-        choices=KeyAccess,
-        default=KeyAccess.REPORT.value,
-        db_default=KeyAccess.REPORT.value,
-        help_text="Jobs need only report. The others are for Healthchecks' management API",
-    )
-    digest = models.CharField(max_length=64, unique=True, editable=False)
-    prefix = models.CharField(max_length=4, editable=False, help_text="To tell keys apart")
-    created_at = models.DateTimeField(auto_now_add=True)
-    revoked_at = models.DateTimeField(null=True, editable=False)
-    # Stored, so that the writer can check a key without working out who owns a name.
-    is_suspended = models.BooleanField(
-        default=False, db_default=False, editable=False, help_text="Its service has left its team"
-    )
-
-    def __str__(self) -> str:
-        return f"{self.prefix}… for {self.service}"
-
-    @classmethod
-    def spent(cls, now: datetime) -> models.Q:
-        return models.Q(revoked_at__isnull=False)
-
-    @classmethod
-    def follow_owners(cls, team_of: Callable[[str], Team | None]) -> None:
-        keys = list(cls.objects.exclude(team=None).filter(revoked_at=None).select_related("team"))
-        flipped = [key for key in keys if key.is_suspended != (team_of(key.service) != key.team)]
-        for key in flipped:
-            key.is_suspended = not key.is_suspended
-        cls.objects.bulk_update(flipped, ["is_suspended"], batch_size=500)
