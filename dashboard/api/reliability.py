@@ -13,7 +13,7 @@ from dashboard.api.values import Name
 from dashboard.server.gate import access_of
 from truant.catalog.models import Task
 from truant.catalog.registry import task_lookups
-from truant.runs.totals.record.reliability import ReliabilityShape, task_records
+from truant.runs.totals.reliability import ReliabilityShape, task_records
 
 router = Router(tags=["reliability"])
 

@@ -2,7 +2,7 @@
 
 from truant.catalog.models import Task
 from truant.runs.totals.record.days import read_days
-from truant.runs.totals.record.reliability import task_records
+from truant.runs.totals.reliability import task_records
 
 LETTERS = "olfmsu"
 """On time, late, failed, missed, skipped and unknown."""

@@ -12,7 +12,7 @@ from dashboard.server.gate import access_of, gated
 from dashboard.views.paging import paginate
 from dashboard.views.runs.forms import CostForm
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
-from truant.runs.totals.costs.report import Cost, CostReport, Grouping, SplitByRetry, cost_report
+from truant.runs.totals.cost_report import Cost, CostReport, Grouping, SplitByRetry, cost_report
 
 UNITS_SHOWN = 5
 UNLABELLED = "(unlabelled)"

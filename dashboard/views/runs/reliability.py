@@ -18,7 +18,7 @@ from issues.response_times import ResponseTimes, response_times
 from truant.catalog.models import Task
 from truant.judge.record.outcomes import Budget
 from truant.runs.totals.counting import bring_up_to_date, try_to_bring_up_to_date
-from truant.runs.totals.record.reliability import (
+from truant.runs.totals.reliability import (
     JSON_FIELDS,
     TaskRecord,
     budgets,

@@ -9,7 +9,7 @@ from truant.accounts.access import EVERYTHING
 from truant.catalog.models import Override
 from truant.runs.models import CostCenterRename
 from truant.runs.retention import pacing
-from truant.runs.totals.costs.report import Grouping, SplitByRetry, cost_report
+from truant.runs.totals.cost_report import Grouping, SplitByRetry, cost_report
 
 pytestmark = pytest.mark.django_db
 

@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 from tests.factories import NOON
 from tests.support.reported_runs import days_ago, report_run
 from truant.accounts.access import EVERYTHING
-from truant.runs.totals.costs.report import Grouping, cost_report
+from truant.runs.totals.cost_report import Grouping, cost_report
 
 pytestmark = pytest.mark.django_db
 RENAME = '[[cost_centers]]\nold = "growth"\nnew = "marketing"\ndate = 2027-02-20\n'

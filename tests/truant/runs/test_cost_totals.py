@@ -16,9 +16,9 @@ from truant.catalog.models import Override
 from truant.runs.ingest.clocks import setback
 from truant.runs.models import Attempt, CostCenterRename, CostCheckpoint
 from truant.runs.retention import pacing
+from truant.runs.totals.cost_report import Grouping, cost_report
 from truant.runs.totals.costs import checkpoints
 from truant.runs.totals.costs.cost_centers import Renames
-from truant.runs.totals.costs.report import Grouping, cost_report
 
 pytestmark = pytest.mark.django_db
 NOW, TODAY = NOON.timestamp(), NOON.date()

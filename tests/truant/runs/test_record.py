@@ -20,7 +20,7 @@ from truant.judge.times import as_datetime
 from truant.runs.models import Attempt, CountingState, DayRecord, RefusedReports, Summary
 from truant.runs.retention import pacing
 from truant.runs.totals.counting import has_stale_totals
-from truant.runs.totals.record.reliability import task_records
+from truant.runs.totals.reliability import task_records
 
 HOURLY = "0 * * * *"
 EACH_HOUR = [{"schedule": HOURLY}, {"every": 3600}]

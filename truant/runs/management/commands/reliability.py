@@ -11,7 +11,7 @@ from truant import console
 from truant.catalog.models import Task
 from truant.catalog.registry import task_lookups
 from truant.judge.record.outcomes import Budget, percentage
-from truant.runs.totals.record.reliability import TaskRecord, budgets, task_records
+from truant.runs.totals.reliability import TaskRecord, budgets, task_records
 
 _FILTERS = ("service", "environment", "task")
 _HEADINGS = ("Service", "Task", "Due", "On time", "Late", "Failed", "Missed", "Skipped", "Unknown")
