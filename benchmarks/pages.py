@@ -17,11 +17,8 @@ RUNS_EACH = 200
 PATHS = [
     *("/", "/?status=all", "/?service=service-1", "/?q=task", "/issues/1/", "/issues/1/allow/"),
     *("/tasks/", "/tasks/?health=ok", "/tasks/?q=task", "/tasks/1/", "/digest/", "/start/"),
-    *(
-        "/runs/",
-        "/runs/?outcome=failed",
-        "/runs/1/",
-    ),
+    *("/tasks/1/edit/", "/tasks/1/thresholds/", "/services/", "/services/1/", "/maintenance/"),
+    *("/runs/", "/runs/?outcome=failed", "/runs/1/"),
     *("/changes/", "/api/v1/issues?limit=25", "/api/v1/tasks", "/api/v1/runs"),
 ]
 # A cost report sums every task, so it is compared with as many tasks and fewer runs.

@@ -56,6 +56,8 @@ class Opening(Scope):
     )
 
     duration: Duration = Field(alias="for")
+    reason: Text = ""
+    """Everyone who sees the window can read it."""
 
 
 class WindowResource(Resource):
@@ -112,7 +114,14 @@ def open_window(request: HttpRequest, body: NewWindow) -> HttpResponse:
         return WINDOWS.create(request, opening)
     now, by, team = timezone.now(), actor_of(request), opening.owner(access_of(request))
     window = maintenance.open_window(
-        opening.service, opening.duration, now, by, opening.environment, opening.task, team
+        opening.service,
+        opening.duration,
+        now,
+        by,
+        opening.environment,
+        opening.task,
+        team,
+        opening.reason.strip(),
     )
     return created(WINDOWS.dump(window), request.path)
 

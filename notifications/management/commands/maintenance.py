@@ -35,6 +35,7 @@ class Command(console.Command):
         what.add_argument("--end", action="store_true", help="end the window early")
         parser.add_argument("--environment", default="", metavar="NAME", help="default: all")
         parser.add_argument("--task", default="", metavar="PATTERN", help="default: all")
+        parser.add_argument("--reason", default="", metavar="TEXT", help="with --for: say why")
         add_team_option(parser, "the window covers only this team's services")
         console.add_by_option(parser)
         parser.add_argument("--json", action="store_true")
@@ -48,7 +49,8 @@ class Command(console.Command):
         if options["end"]:
             result, lines = self._end(options["id"], service, scope, team, now)
         else:
-            window = self._open(service or "", options["duration"], now, scope, team)
+            fields = scope | {"reason": options["reason"].strip()}
+            window = self._open(service or "", options["duration"], now, fields, team)
             result = {"id": window.pk, "service": window.service, **scope, "end": iso(window.end)}
             about = window.service_in_words
             lines = [f"Announcements about {about} are deferred until {result['end']}."]
@@ -83,11 +85,13 @@ class Command(console.Command):
         return ending_json(ended, others, now), [line, *(_still_open(one, now) for one in others)]
 
     def _open(
-        self, service: str, duration: str, now: datetime, scope: dict[str, str], team: Team | None
+        self, service: str, duration: str, now: datetime, fields: dict[str, str], team: Team | None
     ) -> MaintenanceWindow:
         try:
             seconds = parse_duration(duration)
-            window = maintenance.open_window(service, seconds, now, by=self._by, team=team, **scope)
+            window = maintenance.open_window(
+                service, seconds, now, by=self._by, team=team, **fields
+            )
         except ValueError as error:
             raise CommandError(console.printable(error)) from None
         except ValidationError as error:

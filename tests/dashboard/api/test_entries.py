@@ -184,6 +184,15 @@ def test_each_window_that_a_deploy_opened_can_be_edited_by_itself(admin):
     assert MaintenanceWindow.objects.get(name="", end__year__lt=2100).pk == second
 
 
+def test_a_deploy_can_say_why_it_opens_a_window(admin):
+    opening = {"service": "shop", "for": "15m", "reason": " Deploy 42 "}
+    assert call(admin, "POST", "maintenance", opening, 201)["reason"] == "Deploy 42"
+    call(admin, "POST", "maintenance", opening | {"reason": "x" * 201}, 422)
+    call_command("maintenance", "bank", "--for", "1h", "--reason", "Audit")
+    reasons = dict(MaintenanceWindow.objects.values_list("service", "reason"))
+    assert reasons == {"shop": "Deploy 42", "bank": "Audit"}
+
+
 def test_a_row_that_a_file_owns_says_so_and_the_file_wins_again(admin, tmp_path):
     file = tmp_path / "shop.toml"
     file.write_text('[[tasks]]\nservice = "shop"\nname = "export"\nevery = 60')
