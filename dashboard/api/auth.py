@@ -1,18 +1,14 @@
-"""Who is calling the API, and which rows they may see and change."""
-
-from typing import Any
+"""Who is calling the API, and whether their token and role allow the call."""
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
-from django.http import Http404, HttpRequest
+from django.http import HttpRequest
 from django.utils import timezone
 from ninja.errors import HttpError
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
 from dashboard.api.bearer import bearer
-from dashboard.server import gate
-from dashboard.server.gate import Row, access_of
+from dashboard.server.gate import access_of
 from dashboard.sign_in.proxy import follow_proxy
 from truant.accounts.access import Access
 from truant.accounts.models import Role
@@ -73,34 +69,7 @@ def _signed_in_user(request: HttpRequest) -> User | None:
     return request.user
 
 
-def find(request: HttpRequest, rows: QuerySet[Row], pk: int, role: Role = Role.VIEWER) -> Row:
-    try:
-        return gate.find(request, rows, pk, role)
-    except Http404:
-        raise _no_such_row(rows, pk) from None
-
-
 def own_access(request: HttpRequest) -> Access:
     """For reading what only admins see. A read-only token lowers its user's roles, but may read."""
     access = access_of(request)
     return Access.of(request.user) if access.is_read_only else access
-
-
-def managed(request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-    """The rows of which the caller is an admin."""
-    if not (access := own_access(request)).may_somewhere(Role.ADMIN):
-        raise HttpError(403, "This needs the admin role.")
-    return access.rows(rows, Role.ADMIN)
-
-
-def find_managed(request: HttpRequest, rows: QuerySet[Any], pk: int) -> Any:
-    """Like `find`, for any row that a team may own, and for a team."""
-    access = own_access(request)
-    if (row := access.visible(rows).filter(pk=pk).first()) is None:
-        raise _no_such_row(rows, pk)
-    access.require(Role.ADMIN, row)
-    return row
-
-
-def _no_such_row(rows: QuerySet[Any], pk: int) -> HttpError:
-    return HttpError(404, f"There is no {rows.model._meta.verbose_name} {pk}.")

@@ -9,8 +9,10 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.auth import ResponderToken, find
-from dashboard.api.paging import SERVICE_PATHS, LongTextListing, Page, ServiceListing, encoded, page
+from dashboard.api.answers import Page, encoded, page
+from dashboard.api.auth import ResponderToken
+from dashboard.api.paging import SERVICE_PATHS, LongTextListing, ServiceListing
+from dashboard.api.rows import find
 from dashboard.api.values import Duration, Moment, Name, Shape, Text
 from dashboard.server.gate import access_of
 from issues import ledger

@@ -9,8 +9,10 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field, model_validator
 
-from dashboard.api.auth import AdminToken, find_managed, managed
-from dashboard.api.paging import Listing, Page, created, encoded, no_content, page
+from dashboard.api.answers import Page, created, encoded, no_content, page
+from dashboard.api.auth import AdminToken
+from dashboard.api.paging import Listing
+from dashboard.api.rows import find_managed, managed
 from dashboard.api.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from truant.accounts.delegation import vet

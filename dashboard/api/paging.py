@@ -1,15 +1,13 @@
-"""The parameters that every list shares, and the forms of an answer."""
+"""The parameters that every list shares."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
-import msgspec
-from django.http import HttpResponse, QueryDict
+from django.http import QueryDict
 from pydantic import Field, ValidationInfo, model_validator
 
 from dashboard.api.values import Name, Shape
 
-Item = TypeVar("Item")
 MAX_LIMIT = 10_000
 
 
@@ -56,30 +54,3 @@ SERVICE_PATHS = {
     "environment": "service__environment",
     "team": "service__team__name",
 }
-
-
-class Page(Shape, Generic[Item]):
-    items: list[Item]
-    count: int
-    """How many match, on all pages."""
-
-
-def page(items: list[dict[str, Any]], count: int, **more: Any) -> HttpResponse:
-    return encoded({"items": items, "count": count, **more})
-
-
-def encoded(body: dict[str, Any]) -> HttpResponse:
-    """Encoded directly: checking 10,000 rows against a schema takes longer than reading them."""
-    return HttpResponse(msgspec.json.encode(body), content_type="application/json")
-
-
-def created(body: dict[str, Any], list_path: str) -> HttpResponse:
-    response = encoded(body)
-    response.status_code, response["Location"] = 201, f"{list_path}/{body['id']}"
-    return response
-
-
-def no_content() -> HttpResponse:
-    response = HttpResponse(status=204)
-    del response["Content-Type"]
-    return response

@@ -8,7 +8,8 @@ from django.utils import timezone
 from ninja import Query, Router
 from pydantic import Field, model_validator
 
-from dashboard.api.paging import Page, ServiceListing, page
+from dashboard.api.answers import Page, page
+from dashboard.api.paging import ServiceListing
 from dashboard.api.values import Name
 from dashboard.server.gate import access_of
 from truant.catalog.models import Task

@@ -6,7 +6,8 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.paging import LongTextListing, Page, ServiceListing, page
+from dashboard.api.answers import Page, page
+from dashboard.api.paging import LongTextListing, ServiceListing
 from dashboard.api.values import Moment, Name
 from dashboard.server.gate import access_of
 from truant.judge.facts import TaskKey

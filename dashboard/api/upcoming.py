@@ -6,7 +6,8 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.paging import Page, ServiceListing, page
+from dashboard.api.answers import Page, page
+from dashboard.api.paging import ServiceListing
 from dashboard.api.values import Name
 from dashboard.server.gate import access_of
 from scanner.upcoming.slots import SlotShape

@@ -23,7 +23,7 @@ from dashboard.api import (
 )
 from dashboard.api.auth import Token
 from dashboard.api.bearer import bearer, unauthorized
-from dashboard.api.entries.routes import ROUTERS
+from dashboard.api.entries.plain import ROUTERS
 from dashboard.api.errors import answer_errors_in_json
 from dashboard.server.api_errors import refusal
 from provisioning.config.file_format.schema import file_schema

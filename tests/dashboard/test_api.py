@@ -9,8 +9,8 @@ from django.utils import timezone
 from ninja.openapi.schema import OpenAPISchema
 from pydantic import TypeAdapter
 
+from dashboard.api.answers import Page
 from dashboard.api.maintenance import WINDOWS
-from dashboard.api.paging import Page
 from dashboard.api.runs import RunPage
 from dashboard.api.tasks import TASKS
 from issues.models import HistoryEntry
