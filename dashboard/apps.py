@@ -10,4 +10,4 @@ class DashboardConfig(AppConfig):
 
 
 class AdminConfig(admin_apps.SimpleAdminConfig):
-    default_site = "dashboard.server.admin_site.TruantAdminSite"
+    default_site = "dashboard.server.admin.site.TruantAdminSite"

@@ -15,7 +15,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.server.settings"
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 django.setup()
 
-from dashboard.server.outage_log import OutageFilter  # noqa: E402
+from dashboard.server.logs.outages import OutageFilter  # noqa: E402
 from scanner.default_connection import follow_setting  # noqa: E402
 from scanner.jobs import all_jobs, due_jobs, run_job  # noqa: E402
 from scanner.supervisor import Supervisor  # noqa: E402

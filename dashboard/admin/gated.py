@@ -9,7 +9,7 @@ from django.db.models import BooleanField, DateField, QuerySet
 from django.http import Http404, HttpRequest
 
 from dashboard.forms.vetting import Vetted
-from dashboard.server.admin_site import admin_access, is_team_admin
+from dashboard.server.admin.site import admin_access, is_team_admin
 from dashboard.server.gate import access_of
 from truant.accounts.models import Role
 from truant.catalog.models import TeamOwned

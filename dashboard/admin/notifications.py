@@ -15,7 +15,7 @@ from django.utils.html import format_html
 from dashboard.admin.base import ReadOnlyAdmin, TestableAdmin, TruantAdmin, folded
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.notifications import ChannelForm, DigestSettingsForm, RuleForm, WindowForm
-from dashboard.server.admin_site import admin_access
+from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import access_of, actor_of
 from notifications import models
 from notifications.channels.message import Message

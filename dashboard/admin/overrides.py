@@ -15,7 +15,7 @@ from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 
 from dashboard.admin.base import TruantAdmin, folded
-from dashboard.admin.catalog import threshold_fieldsets
+from dashboard.admin.defaults import threshold_fieldsets
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.catalog import OVERRIDABLE, OverrideForm
 from dashboard.server.gate import actor_of

@@ -11,7 +11,7 @@ from django.utils.text import Truncator
 
 from dashboard.admin.base import TruantAdmin, folded, refusing
 from dashboard.forms.teams import MembersForm, TeamForm
-from dashboard.server.admin_site import is_team_admin
+from dashboard.server.admin.site import is_team_admin
 from dashboard.server.gate import access_of
 from truant.accounts.models import Membership
 from truant.accounts.team_warnings import own_team_warnings, team_warnings

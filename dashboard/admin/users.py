@@ -1,8 +1,7 @@
-"""The admin's pages for users and groups, and for failed sign-ins."""
+"""The admin's pages for users, and for the groups that hold their roles."""
 
 from typing import Any
 
-from axes.models import AccessAttempt
 from django.contrib import admin, messages
 from django.contrib.admin.widgets import AdminTextInputWidget
 from django.contrib.auth import admin as auth_admin
@@ -30,7 +29,6 @@ from truant.accounts.users import (
     save_user,
 )
 from truant.addresses import bare_address
-from truant.catalog.audit.values import Values
 from truant.catalog.models import Team
 
 admin.site.unregister([User, Group])
@@ -169,20 +167,3 @@ class GroupAdmin(AuditedAdmin, auth_admin.GroupAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return not is_role(obj) and super().has_delete_permission(request, obj)
-
-
-@admin.register(AccessAttempt)
-class FailedSignInAdmin(AuditedAdmin):
-    intro = "Deleting a row lifts its lock."
-    list_display = ("username", "ip_address", "failures_since_start", "attempt_time")
-    fields = list_display
-    search_fields = ["username"]
-
-    def audited_values(self, row: Any) -> Values:
-        return {"username": row.username, "ip_address": row.ip_address}
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False

@@ -1,4 +1,4 @@
-"""Finding the rows that the caller may see or change, with the refusal that fits if they may not."""
+"""Finding the rows that the caller may see or change, and refusing the others."""
 
 from typing import Any
 

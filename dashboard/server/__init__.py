@@ -1,1 +1,1 @@
-"""Settings, the ASGI application and the `truant` command."""
+"""Settings, the `truant` command, the HTTP server and what every request passes through."""

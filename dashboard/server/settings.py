@@ -169,11 +169,11 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "plain": {
-            "class": "dashboard.server.redaction.RedactingFormatter",
+            "class": "dashboard.server.logs.redaction.RedactingFormatter",
             "format": "%(asctime)s %(levelname)s %(message)s",
         }
     },
-    "filters": {"outages": {"()": "dashboard.server.outage_log.OutageFilter"}},
+    "filters": {"outages": {"()": "dashboard.server.logs.outages.OutageFilter"}},
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outages"]}
     },

@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from dashboard.server.connections import PEER
+from dashboard.server.http.connections import PEER
 from dashboard.sign_in.sessions import LAST_HEADER, note_header, sign_in_from_outside
 from truant.accounts.models import OutsideAccount
 from truant.accounts.outside import Identity, NameTaken, NotAdmitted, admit

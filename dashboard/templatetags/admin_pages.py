@@ -6,7 +6,7 @@ from django import template
 from django.core.exceptions import FieldDoesNotExist
 from django.forms import ModelForm
 
-from dashboard.server.admin_menu import MENU, menu_of, place_of
+from dashboard.server.admin.menu import MENU, menu_of, place_of
 
 register = template.Library()
 

@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.server.redaction import RedactingFormatter
+from dashboard.server.logs.redaction import RedactingFormatter
 from tests.dashboard.callers import Caller, signed_in, user_in
 from tests.support.instance import PASSWORD
 from truant.accounts.models import ApiToken

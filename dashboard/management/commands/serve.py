@@ -29,7 +29,7 @@ class Command(console.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         # `truant help` loads every command, and need not load the web server.
-        from dashboard.server import web
+        from dashboard.server.http import web
 
         # Unwinding ends the children. uvicorn raises the signal again once it has stopped.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -9,7 +9,7 @@ from django.db.models import BaseConstraint, Model
 from django.urls import reverse
 from django.utils.html import strip_tags
 
-from dashboard.server.admin_menu import MENU
+from dashboard.server.admin.menu import MENU
 from notifications.models import Channel, Delivery, Rule
 from scanner.models import Connection, ScrapeHistory
 from tests.dashboard.company import add_rows_of_the_instance, add_team

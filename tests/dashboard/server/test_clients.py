@@ -11,9 +11,9 @@ import pytest
 import requests
 from django.http import FileResponse, HttpResponse
 
-from dashboard.server import threaded
-from dashboard.server.connections import Limits, OpenConnections
-from dashboard.server.web import Server
+from dashboard.server.http import threaded
+from dashboard.server.http.connections import Limits, OpenConnections
+from dashboard.server.http.web import Server
 from dashboard.views.runs.spreadsheet import MOST_AT_ONCE, CsvDownloads
 from tests.support.processes import wait_until
 from truant.runs.protocols.exchange import Answer

@@ -13,7 +13,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
-from dashboard.server.redaction import RedactingFormatter
+from dashboard.server.logs.redaction import RedactingFormatter
 from issues.blindness import FULL, REFUSED, topic_of
 from issues.models import BlindSpot, Issue
 from tests.dashboard.callers import Caller, signed_in, user_in

@@ -12,8 +12,8 @@ from typing import Any
 
 import uvicorn
 
-from dashboard.server.asgi import Application
-from dashboard.server.connections import Connection, Limits, OpenConnections
+from dashboard.server.http.asgi import Application
+from dashboard.server.http.connections import Connection, Limits, OpenConnections
 from scanner.clock_setback import mend_clock_setback
 from truant.runs import uptime
 from truant.runs.ingest.writer import Writer

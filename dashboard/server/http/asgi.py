@@ -10,8 +10,8 @@ from typing import Any
 from django.core.wsgi import get_wsgi_application
 
 from dashboard.server import health_failures
-from dashboard.server.connections import NOT_A_REPORT, SEND_AT_ONCE
-from dashboard.server.threaded import Threaded
+from dashboard.server.http.connections import NOT_A_REPORT, SEND_AT_ONCE
+from dashboard.server.http.threaded import Threaded
 from truant.runs.ingest.writer import Writer
 from truant.runs.protocols.exchange import JSON, Answer
 from truant.runs.protocols.receiver import RETRY_AFTER, Receiver

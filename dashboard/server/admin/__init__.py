@@ -1,0 +1,1 @@
+"""The admin's site and its menu. Its pages are in `dashboard.admin`."""

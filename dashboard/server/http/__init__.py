@@ -1,0 +1,1 @@
+"""Serving HTTP: uvicorn, the limits on clients, and the application that answers them."""
