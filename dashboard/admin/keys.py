@@ -6,10 +6,9 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.forms import ModelForm
 from django.http import HttpRequest
-from django.template.response import TemplateResponse
 from django.utils import timezone
 
-from dashboard.admin.base import ReadOnlyAdmin, TruantAdmin
+from dashboard.admin.secrets import RevocableAdmin, show_once
 from dashboard.forms.catalog import ReportKeyForm
 from dashboard.server.gate import actor_of
 from truant.catalog.keys import issue_key, revoke_keys
@@ -18,20 +17,13 @@ from truant.wording import counted
 
 
 @admin.register(ReportKey)
-class ReportKeyAdmin(ReadOnlyAdmin):
+class ReportKeyAdmin(RevocableAdmin):
     intro = "A key is for one service, and reads nothing unless it is made to."
     form = ReportKeyForm
-    team_admins_may = ("view", "add", "change")
     list_display = ["key", "service", "access", "works", "created_at", "revoked_at"]
     search_fields = ["service", "prefix"]
     ordering = ["service", "-id"]
-    actions = ["revoke"]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return TruantAdmin.has_add_permission(self, request)
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else ["service", "access"]
+    add_fields = ["service", "access"]
 
     @admin.display(description="Key")
     def key(self, row: ReportKey) -> str:
@@ -45,10 +37,8 @@ class ReportKeyAdmin(ReadOnlyAdmin):
         obj.secret = issue_key(obj, timezone.now(), actor_of(request))
 
     def response_add(self, request: HttpRequest, obj: Any, *args: Any, **kwargs: Any) -> Any:
-        # Render the secret directly: an admin message would store it in a cookie or the session.
-        context = {"title": f"New key for {obj.service}", "key": obj.secret, "row": obj}
-        template = "admin/catalog/reportkey/created.html"
-        return TemplateResponse(request, template, self.admin_site.each_context(request) | context)
+        template, title = "admin/catalog/reportkey/created.html", f"New key for {obj.service}"
+        return show_once(self, request, template, title=title, key=obj.secret, row=obj)
 
     @admin.action(description="Revoke selected keys", permissions=["change"])
     def revoke(self, request: HttpRequest, keys: QuerySet[ReportKey]) -> None:

@@ -6,10 +6,9 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.template.response import TemplateResponse
 from django.utils import timezone
 
-from dashboard.admin.base import ReadOnlyAdmin, TruantAdmin
+from dashboard.admin.secrets import RevocableAdmin, show_once
 from dashboard.server.gate import actor_of
 from truant.catalog import status_links
 from truant.catalog.models import StatusLink
@@ -30,23 +29,16 @@ class StatusLinkForm(forms.ModelForm):
 
 
 @admin.register(StatusLink)
-class StatusLinkAdmin(ReadOnlyAdmin):
+class StatusLinkAdmin(RevocableAdmin):
     intro = (
         "Anyone who has a link sees a status page and a badge. These give names and health, "
         "and no output, error, host or person."
     )
     form = StatusLinkForm
-    team_admins_may = ("view", "add", "change")
     list_display = ["shows", "note", "works", "created_at", "revoked_at"]
     search_fields = ["service", "note"]
     ordering = ["-id"]
-    actions = ["revoke"]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return TruantAdmin.has_add_permission(self, request)
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else ["service", "environment", "note"]
+    add_fields = ["service", "environment", "note"]
 
     @admin.display
     def shows(self, link: StatusLink) -> str:
@@ -60,10 +52,8 @@ class StatusLinkAdmin(ReadOnlyAdmin):
         obj.url = status_links.issue_link(obj, timezone.now(), actor_of(request))
 
     def response_add(self, request: HttpRequest, obj: Any, *args: Any, **kwargs: Any) -> Any:
-        # An admin message would store the secret in a cookie or the session.
-        context = {"title": f"New status link for {obj}", "url": obj.url}
         template = "admin/catalog/statuslink/created.html"
-        return TemplateResponse(request, template, self.admin_site.each_context(request) | context)
+        return show_once(self, request, template, title=f"New status link for {obj}", url=obj.url)
 
     @admin.action(description="Revoke selected links", permissions=["change"])
     def revoke(self, request: HttpRequest, links: QuerySet[StatusLink]) -> None:

@@ -6,10 +6,10 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 from django.utils import timezone
 
 from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.secrets import show_once
 from dashboard.forms.tokens import TokenForm
 from dashboard.server.gate import actor_of
 from truant.accounts.models import ApiToken
@@ -43,9 +43,8 @@ class ApiTokenAdmin(AuditedAdmin):
             obj.secret = form.issue(request, timezone.now())
 
     def response_add(self, request: HttpRequest, obj: Any, *args: Any) -> HttpResponse:
-        # Render the secret directly: an admin message would store it in a cookie.
-        context = {**self.admin_site.each_context(request), "title": "New API token", "token": obj}
-        return TemplateResponse(request, "admin/dashboard/new_token.html", context)
+        template = "admin/dashboard/new_token.html"
+        return show_once(self, request, template, title="New API token", token=obj)
 
     @admin.action(description="Revoke the selected tokens", permissions=["change"])
     def revoke(self, request: HttpRequest, tokens: QuerySet[ApiToken]) -> None:
