@@ -9,6 +9,7 @@ from django.db import connection
 from issues.models import TRUANT, Action
 from truant.db.bulk import id_list
 from truant.judge.endings import Reason
+from truant.judge.times import DAY
 
 # With more tasks than this, reading every episode of the period is quicker than looking each up.
 _FEW_TASKS = 500
@@ -68,5 +69,5 @@ def response_times(task_ids: Collection[int], first: date, last: date) -> dict[i
 
 def _seconds_until(column: str) -> str:
     if connection.vendor == "sqlite":
-        return f"ROUND((julianday({column}) - julianday(opened)) * 86400, 3)"
+        return f"ROUND((julianday({column}) - julianday(opened)) * {DAY}, 3)"
     return f"CAST(EXTRACT(EPOCH FROM {column} - opened) AS double precision)"

@@ -9,7 +9,7 @@ from django.utils.html import format_html
 
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.zones import parse_zone
-from truant.judge.times import EARLIEST, LATEST
+from truant.judge.times import YEARS_ALLOWED, is_in_allowed_years
 
 
 class ZoneField(forms.CharField):
@@ -72,8 +72,8 @@ def wall_time(moment: datetime, zone: ZoneInfo) -> datetime:
 def in_zone(wall: datetime, zone: ZoneInfo) -> datetime:
     """The one moment at which the zone's clocks show this. Raises ValidationError."""
     first, second = (wall.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-    if not EARLIEST <= first.timestamp() < LATEST:
-        raise forms.ValidationError("Use a year from 1970 to 2199.")
+    if not is_in_allowed_years(first.timestamp()):
+        raise forms.ValidationError(YEARS_ALLOWED)
     if first.timestamp() == second.timestamp():
         return first
     typed = f"{wall:%H:%M} on {wall:%-d %b %Y}"

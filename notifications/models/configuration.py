@@ -35,7 +35,7 @@ from truant.judge.policy import matches
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import check_schedule
 from truant.judge.schedules.zones import parse_zone
-from truant.judge.times import EARLIEST, LATEST
+from truant.judge.times import YEARS_ALLOWED, is_in_allowed_years
 from truant.private_networks import PrivateAddress
 
 
@@ -274,8 +274,8 @@ class MaintenanceWindow(Scoped):
         if isinstance(self.start, str) or isinstance(self.end, str):
             return
         for name, moment in {"start": self.start, "end": self.end}.items():
-            if moment and not EARLIEST <= moment.timestamp() < LATEST:
-                raise ValidationError({name: "Use a year from 1970 to 2199."})
+            if moment and not is_in_allowed_years(moment.timestamp()):
+                raise ValidationError({name: YEARS_ALLOWED})
         if self.start and self.end and self.end <= self.start:
             raise ValidationError({"end": "The end must come after the start."})
         if self.schedule:

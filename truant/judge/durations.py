@@ -2,14 +2,16 @@
 
 import re
 
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+from truant.judge.times import DAY, HOUR
+
+_SECONDS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": 60, "s": 1}
 _UNIT = r"w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?"
 _NUMBER = r"\d{1,12}(?:\.\d{1,6})?"
 _PART = re.compile(rf"({_NUMBER})\s*({_UNIT})", re.IGNORECASE)
 _WHOLE = re.compile(rf"(?:{_PART.pattern}\s*){{1,5}}", re.IGNORECASE)
 _MONTHS_OR_YEARS = re.compile(r"\d\s*(?:mo|mons?|months?|mths?|y|yrs?|years?)(?![a-z])", re.I)
-_NAMES = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
-LONGEST = 3650 * 86_400
+NAMED_UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60), ("second", 1))
+LONGEST = 3650 * DAY
 
 
 def parse_duration(value: object) -> float:
@@ -61,7 +63,7 @@ def duration_in_words(seconds: float) -> str:
     """Rounded down to one unit, or two while the first is small: "1 hour 30 minutes"."""
     words: list[str] = []
     rest = max(0, int(seconds))
-    for name, size in _NAMES:
+    for name, size in NAMED_UNITS:
         count, rest = divmod(rest, size)
         last = bool(words) or count > 1
         if count:
@@ -76,7 +78,7 @@ def exact_duration_in_words(seconds: float) -> str:
     if 0 < seconds < 10 and seconds % 1:
         return f"{round(seconds, 3):g} seconds"
     words, rest = [], max(0, int(seconds))
-    for name, size in _NAMES:
+    for name, size in NAMED_UNITS:
         count, rest = divmod(rest, size)
         words += [f"{count} {name}{'s' * (count != 1)}"] * bool(count)
     return " ".join(words) or "0 seconds"

@@ -9,11 +9,11 @@ from statistics import median
 from truant.judge.durations import duration_in_words
 from truant.judge.schedules.schedule import Schedule
 from truant.judge.schedules.zones import parse_zone
-from truant.judge.times import as_datetime
+from truant.judge.times import DAY, HOUR, as_datetime
 
 HALF_HOUR = 1800
 # No zone is further from UTC than this, so a larger offset is not put down to time zones.
-WIDEST_OFFSET = 14 * 3600
+WIDEST_OFFSET = 14 * HOUR
 PUNCTUAL = 300
 USUAL_OF = 5
 """How many successes a usual duration is the median of."""
@@ -59,7 +59,7 @@ def steady_offset(schedule: Schedule | None, runs: Sequence[PastRun]) -> RunPatt
         return None
     around = (schedule.latest_at(starts[0]), schedule.next_after(starts[0]))
     nearby = [round((starts[0] - due) / HALF_HOUR) * HALF_HOUR for due in around if due]
-    if min(map(abs, nearby), default=0) < 3600:
+    if min(map(abs, nearby), default=0) < HOUR:
         return None
     ahead = as_datetime(starts[0]).astimezone(parse_zone(schedule.timezone)).utcoffset()
     in_utc = ahead.total_seconds() if ahead else 0
@@ -68,7 +68,7 @@ def steady_offset(schedule: Schedule | None, runs: Sequence[PastRun]) -> RunPatt
     candidates = [in_utc, *sorted(nearby, key=abs)] if len(starts) > 1 else [in_utc]
     for offset in candidates:
         if 0 < abs(offset) <= WIDEST_OFFSET and all(_is_due(schedule, t - offset) for t in starts):
-            amount = f"{abs(offset) / 3600:g} hour{'s' * (abs(offset) != 3600)}"
+            amount = f"{abs(offset) / HOUR:g} hour{'s' * (abs(offset) != HOUR)}"
             which = f"Its last {len(starts)} runs each" if len(starts) > 1 else "Its only run"
             clock = "UTC" if offset == in_utc else "another zone"
             return RunPattern(
@@ -125,5 +125,5 @@ def suggest_allowance(allowed: float, past: Sequence[float], present: float) -> 
     """
     longest = max([allowed, *past])
     wanted = HEADROOM * (max(longest, present) if present <= 3 * longest else longest)
-    unit = 3600 if wanted <= 172_800 else 86_400
+    unit = HOUR if wanted <= 2 * DAY else DAY
     return next((step for step in _ROUND if step >= wanted), math.ceil(wanted / unit) * unit)

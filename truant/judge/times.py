@@ -8,6 +8,11 @@ _FIRST_DAY = date(1970, 1, 1).toordinal()
 # Moments outside these years are mistakes, such as milliseconds sent for seconds.
 EARLIEST = 0.0
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+YEARS_ALLOWED = "Use a year from 1970 to 2199."
+
+
+def is_in_allowed_years(moment: float) -> bool:
+    return EARLIEST <= moment < LATEST
 
 
 def as_datetime(moment: float | datetime) -> datetime:
@@ -48,6 +53,6 @@ def parse_time(text: str, zone: tzinfo) -> datetime:
             f'"{text[:40]}" is not a time: write it like 2027-03-01T08:00 or 2027-03-01T08:00Z'
         ) from None
     moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-    if not EARLIEST <= moment.timestamp() < LATEST:
-        raise ValueError(f'"{text}" is out of range: use a year from 1970 to 2199')
+    if not is_in_allowed_years(moment.timestamp()):
+        raise ValueError(f'"{text}" is out of range: {YEARS_ALLOWED.lower().rstrip(".")}')
     return moment

@@ -14,10 +14,10 @@ from dashboard.views.selects import ANY, drop_down, service_choices, team_ids
 from truant.accounts.access import Access
 from truant.catalog.models import MAX_TASK_NAME, Task
 from truant.catalog.registry import task_lookups
+from truant.judge.times import EARLIEST, LATEST, YEARS_ALLOWED, date_of, day_of
 from truant.runs.models import MAX_LABEL, State
 from truant.runs.queries.history import RunFilter
 
-_YEARS = "Use a year from 1970 to 2199."
 _RECOVERED = "recovered"
 DEFAULT_DAYS = 30
 
@@ -31,8 +31,8 @@ def _day(label: str) -> forms.DateField:
         widget=forms.DateInput(attrs={"type": "date"}),
         error_messages={"invalid": "Write a date like 2027-03-01."},
         validators=[
-            MinValueValidator(date(1970, 1, 1), _YEARS),
-            MaxValueValidator(date(2199, 12, 31), _YEARS),
+            MinValueValidator(date_of(day_of(EARLIEST)), YEARS_ALLOWED),
+            MaxValueValidator(date_of(day_of(LATEST) - 1), YEARS_ALLOWED),
         ],
     )
 

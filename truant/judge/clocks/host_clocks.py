@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from truant.judge.clocks.steps import ClockSteps, former_clocks, skipped_since
 from truant.judge.durations import duration_in_words
+from truant.judge.times import HOUR
 
 NAMED_FROM = 30.0
 """Seconds by which a clock must be off to be named. A slow network can explain less."""
@@ -66,7 +67,7 @@ def wrong_clocks_in_words(clocks: Iterable[HostClock]) -> str:
 def _in_words(clock: HostClock) -> str:
     size = abs(clock.offset)
     # Each measurement differs a little. Rounding keeps an issue's details from changing with it.
-    unit = 10 if size < 55 else 60 if size < 7170 else 3600
+    unit = 10 if size < 55 else 60 if size < 7170 else HOUR
     amount = duration_in_words(round(size / unit) * unit)
     direction = "fast" if clock.offset > 0 else "slow"
     return f"the clock of {clock.host or 'its host'} is {amount} {direction}"

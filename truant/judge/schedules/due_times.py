@@ -13,7 +13,7 @@ from enum import Enum, auto
 from zoneinfo import ZoneInfo
 
 from truant.judge.schedules.zones import offsets_around
-from truant.judge.times import DAY, date_of, day_number
+from truant.judge.times import DAY, HOUR, date_of, day_number
 
 # The years that systemd accepts. No search for a due time goes outside them.
 YEARS = range(1970, 2200)
@@ -46,7 +46,7 @@ class TimesOfDay:
     def __getitem__(self, index: int) -> int:
         rest, second = divmod(index, len(self.seconds))
         hour, minute = divmod(rest, len(self.minutes))
-        return self.hours[hour] * 3600 + self.minutes[minute] * 60 + self.seconds[second]
+        return self.hours[hour] * HOUR + self.minutes[minute] * 60 + self.seconds[second]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from truant.judge.schedules import cron, systemd, words
 from truant.judge.schedules.due_times import Recurrence
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.zones import is_zone, parse_zone
-from truant.judge.times import DAY
+from truant.judge.times import DAY, HOUR
 
 DIALECTS = tuple(cron.BY_NAME)
 MAX_LENGTH = 1000
@@ -25,7 +25,7 @@ MOST_LEAD = 300.0
 ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+)\s+(.+)", re.DOTALL)
 # As Fugit reads it, for sidekiq-cron, Solid Queue, GoodJob and rufus-scheduler.
 ZONE_SUFFIX = re.compile(r"(@\w+|(?:\S+ ){4,5}\S+) ([A-Za-z][\w/+-]*)")
-GO_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+GO_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": HOUR}
 GO_DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(GO_UNITS)})")
 
 Neighbours = tuple[float, float]

@@ -8,14 +8,15 @@ from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from itertools import groupby
 
+from truant.judge.durations import NAMED_UNITS
 from truant.judge.schedules.due_times import YEARS, Recurrence, TimesOfDay
+from truant.judge.times import HOUR
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
-UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 def pattern_words(pattern: Recurrence) -> str:
@@ -31,7 +32,7 @@ def pattern_words(pattern: Recurrence) -> str:
 
 
 def period_words(every: float) -> str:
-    unit, size = next((each for each in UNITS if every % each[1] == 0), ("second", 1))
+    unit, size = next((each for each in NAMED_UNITS if every % each[1] == 0), ("second", 1))
     period = unit if every == size else f"{every / size:.12g} {unit}s"
     return f"Every {period}, counted from the last run"
 
@@ -77,7 +78,7 @@ def _time_words(times: TimesOfDay) -> str:
         width = 5 if times.seconds == (0,) else 8
         clock = (times[index] for index in range(len(times)))
         return "At " + _listed(
-            [f"{t // 3600:02}:{t // 60 % 60:02}:{t % 60:02}"[:width] for t in clock]
+            [f"{t // HOUR:02}:{t // 60 % 60:02}:{t % 60:02}"[:width] for t in clock]
         )
 
     from cron_descriptor import Options, get_description

@@ -4,13 +4,14 @@ from datetime import datetime
 
 from truant.db.leases import HeldLease, is_due
 from truant.db.models import Lease
+from truant.judge.times import HOUR
 from truant.runs.totals.counting import bring_up_to_date, has_stale_totals
 
 TOTALS_JOB = "totals"
 COUNT_EVERY = 60.0
 # On a busy instance, turns start at least this many times their own length apart.
 _PAUSE_FACTOR = 20
-_LONGEST_PAUSE = 3600.0
+_LONGEST_PAUSE = HOUR
 _REST_AFTER_WRITING = 2.0
 
 

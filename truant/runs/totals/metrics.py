@@ -13,7 +13,7 @@ from truant.db.bulk import among
 from truant.judge.lanes import LaneId, place_among, place_in_words, place_of
 from truant.judge.metrics import names
 from truant.judge.metrics.ranges import Day
-from truant.judge.times import day_of
+from truant.judge.times import DAY, day_of
 from truant.runs.lanes import expected_lanes
 from truant.runs.models import Lane, Summary
 from truant.runs.sql import greatest, least, over_rows, upsert
@@ -49,14 +49,14 @@ _BUILT_IN = {
         THEN CAST(COALESCE(a.items_failed, 0) AS double precision) / ({_TRIED})
         WHEN COALESCE(a.items_processed, a.items_failed) = 0 THEN 0 END""",
 }
-_SUCCESSES = """a.task_id = v.task_id AND a.outcome = 'succeeded' AND a.ad_hoc = FALSE
-    AND a.began >= v.first_day * CAST(86400 AS double precision)
-    AND a.began < v.end_day * CAST(86400 AS double precision)"""
+_SUCCESSES = f"""a.task_id = v.task_id AND a.outcome = 'succeeded' AND a.ad_hoc = FALSE
+    AND a.began >= v.first_day * CAST({DAY} AS double precision)
+    AND a.began < v.end_day * CAST({DAY} AS double precision)"""
 _DELETE = f"""
     DELETE FROM runs_dailymetric WHERE id IN (
         SELECT d.id FROM v CROSS JOIN runs_dailymetric d CROSS JOIN runs_summary m
         WHERE d.task_id = v.task_id AND d.day >= v.first_day AND d.lane <> '{POLLED}'
-            AND m.task_id = v.task_id AND d.day > m.horizon / 86400)
+            AND m.task_id = v.task_id AND d.day > m.horizon / {DAY})
 """
 
 
@@ -90,9 +90,9 @@ def count_days(
 ) -> dict[MetricSeries, dict[int, Day]]:
     """From the stored runs, by series and day. `lanes` are each task's expected ones."""
     day = (
-        "CAST(a.began / 86400 AS integer)"
+        f"CAST(a.began / {DAY} AS integer)"
         if connection.vendor == "sqlite"
-        else "FLOOR(a.began / 86400)"
+        else f"FLOOR(a.began / {DAY})"
     )
     group = f'a.task_id, {day}, a.host, a."partition", a.schedule_lane'
     totals = ", ".join(f"MIN({sql}), MAX({sql}), COUNT({sql})" for sql in _BUILT_IN.values())
