@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
@@ -12,6 +11,7 @@ from issues.models import Issue
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.db.text import is_storable
+from truant.wording import did_you_mean
 
 MINE, NOBODY = "mine", "nobody"
 
@@ -69,5 +69,5 @@ def _user_named(name: str, access: Access) -> User:
         return user
     known = users.filter(is_active=True).values_list("username", flat=True)
     name = name[:150]
-    near = "".join(f' Did you mean "{near}"?' for near in get_close_matches(name, known, 1))
+    near = did_you_mean(name, known)
     raise ValueError(f'There is no user "{name}".{near}')

@@ -36,6 +36,11 @@ def actor(given: str | None = None, via: Via = Via.COMMAND, detail: str = "") ->
     return Actor(name, via, printable(detail))
 
 
+def require_range(option: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise CommandError(f"{option} must be from {least} to {most}.")
+
+
 def _login_name() -> str:
     try:
         return os.environ.get("SUDO_USER") or getpass.getuser()

@@ -1,7 +1,6 @@
 """Finding the services and tasks that a command names."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from django.core.management import CommandError, CommandParser
@@ -9,6 +8,7 @@ from django.db.models import QuerySet
 
 from truant.catalog.models import Service, Task
 from truant.console import printable
+from truant.wording import did_you_mean
 
 Row = TypeVar("Row", Service, Task)
 
@@ -17,7 +17,7 @@ def named(rows: QuerySet[Row], column: str, name: str, noun: str) -> QuerySet[Ro
     """The rows with this name, or an error that suggests the nearest."""
     known = set(rows.values_list(column, flat=True))
     if name not in known:
-        near = "".join(f' Did you mean "{near}"?' for near in get_close_matches(name, known, 1))
+        near = did_you_mean(name, known)
         raise CommandError(printable(f'There is no {noun} "{name}".{near}'))
     return rows.filter(**{column: name})
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from difflib import get_close_matches
 
 from django.db import transaction
 
@@ -16,6 +15,7 @@ from truant.catalog.operations import save_tasks
 from truant.catalog.schedules import schedule_of, set_schedule
 from truant.judge.lanes import LaneKind
 from truant.runs.models import Lane, Summary
+from truant.wording import did_you_mean
 
 
 class CannotForget(Exception):
@@ -65,8 +65,7 @@ def _find(lanes: Sequence[ShownLane], kind: LaneKind | None, name: str) -> Shown
         if lane.kind is LaneKind.SCHEDULE and lane.name.startswith(f"{name} (")
     ]
     if not found:
-        near = get_close_matches(name[:200], [lane.name for lane in of_kind], 1)
-        hint = f' Did you mean "{near[0]}"?' if near else ""
+        hint = did_you_mean(name[:200], [lane.name for lane in of_kind])
         raise NoSuchLane(f'The task has no {kind or "lane"} "{name[:200]}".{hint}')
     if len(found) > 1:
         choices = " and the ".join(map(str, found))

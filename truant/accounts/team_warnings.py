@@ -1,7 +1,6 @@
 """What is probably a mistake in a team, for `truant apply` and the admin to point out."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
 from types import SimpleNamespace
 
 from django.contrib.auth.models import User
@@ -10,6 +9,7 @@ from truant.accounts.members import waiting_names
 from truant.catalog.models import Team
 from truant.catalog.name_hints import unmatched_names
 from truant.catalog.ownership import Owners
+from truant.wording import did_you_mean
 
 # Finding the nearest name is slow among thousands of users.
 _MOST_SUGGESTIONS = 20
@@ -54,9 +54,7 @@ def _about_members(team_names: Collection[str]) -> list[str]:
                 f"If it is the right person, run `truant user confirm {name}`."
             )
         else:
-            near = get_close_matches(name, users, 1) if len(warnings) < _MOST_SUGGESTIONS else []
-            advice = "but there is no such user yet. " + (
-                f'Did you mean "{near[0]}"?' if near else f"Run `truant user add {name}`."
-            )
+            near = did_you_mean(name, users) if len(warnings) < _MOST_SUGGESTIONS else ""
+            advice = "but there is no such user yet." + (near or f" Run `truant user add {name}`.")
         warnings.append(f'The team "{team}" lists "{name}", {advice}')
     return warnings

@@ -15,6 +15,7 @@ from truant.accounts.sessions import end_sessions
 from truant.accounts.users import recording_user
 from truant.actors import Actor
 from truant.catalog.keys import digest_of
+from truant.wording import counted
 
 RECOVERY_CODES = 10
 _FAILURES_BEFORE_PAUSE = 5
@@ -30,8 +31,7 @@ class TooManyCodes(CodeRefused):
     def __init__(self, wait: timedelta) -> None:
         minutes = ceil(wait / timedelta(minutes=1))
         super().__init__(
-            f"Too many wrong codes. Wait {minutes} minute{'s' * (minutes != 1)}, "
-            "or give a recovery code."
+            f"Too many wrong codes. Wait {counted(minutes, 'minute')}, or give a recovery code."
         )
 
 

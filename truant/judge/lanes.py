@@ -15,6 +15,7 @@ from typing import NamedTuple
 from truant.judge.facts import Place
 from truant.judge.schedules.expectation import OFFSET_ERROR, Expectation
 from truant.judge.schedules.schedule import Schedule
+from truant.wording import joined_with_and
 
 _NAMED_IN_A_SUMMARY = 5
 _DATE = re.compile(r"(?<!\d)20\d\d(?:[-/_.](?:0[1-9]|1[0-2])(?!\d)|(?:0[1-9]|1[0-2])[0-3]\d)")
@@ -54,7 +55,7 @@ def places_in_words(places: Sequence[Place]) -> str:
     parts = [place_in_words(place) for place in places[:_NAMED_IN_A_SUMMARY]]
     if more := len(places) - len(parts):
         parts.append(f"in {more:,} more {'lane' if more == 1 else 'lanes'}")
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return joined_with_and(parts)
 
 
 def place_in_words(place: Place) -> str:

@@ -70,8 +70,7 @@ class Command(console.Command):
             self._triage(_VERBS[options["verb"]][0], options, now)
 
     def _show(self, pk: int, offset: int | None, as_json: bool, now: datetime) -> None:
-        if not 0 <= (offset or 0) <= _MAX_OFFSET:
-            raise CommandError(f"--offset must be from 0 to {_MAX_OFFSET}.")
+        console.require_range("--offset", offset or 0, 0, _MAX_OFFSET)
         issue = Issue.objects.select_related(*RELATED).filter(pk=pk).first()
         if issue is None:
             raise CommandError(f"There is no issue {pk}.")

@@ -13,6 +13,7 @@ from cronsim import CronSim
 from truant.judge.schedules import words
 from truant.judge.schedules.due_times import OnJump, Recurrence, TimesOfDay
 from truant.judge.schedules.errors import ScheduleError
+from truant.wording import counted
 
 MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -181,7 +182,7 @@ def _split(expression: str, dialect: Dialect) -> list[str]:
         advice += " Leave out any year, user or command."
     if dialect.seconds:
         advice += " A sixth field, for seconds, goes first."
-    count = "1 field" if len(fields) == 1 else f"{len(fields)} fields"
+    count = counted(len(fields), "field")
     raise ScheduleError(f"The schedule {expression!r} has {count}. {advice}")
 
 

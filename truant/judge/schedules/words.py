@@ -11,6 +11,7 @@ from itertools import groupby
 from truant.judge.durations import NAMED_UNITS
 from truant.judge.schedules.due_times import YEARS, Recurrence, TimesOfDay
 from truant.judge.times import HOUR
+from truant.wording import joined_with_and
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 MONTHS = (
@@ -22,9 +23,11 @@ MONTHS = (
 def pattern_words(pattern: Recurrence) -> str:
     parts = [_time_words(pattern.times), pattern.day_words]
     if len(pattern.months) < len(MONTHS):
-        parts.append("in " + _listed(_spans(pattern.months, lambda month: MONTHS[month - 1])))
+        parts.append(
+            "in " + joined_with_and(_spans(pattern.months, lambda month: MONTHS[month - 1]))
+        )
     if len(pattern.years) < len(YEARS):
-        parts.append("in " + _listed(_spans(pattern.years, str)))
+        parts.append("in " + joined_with_and(_spans(pattern.years, str)))
     words = ", ".join(part for part in parts if part)
     if words == parts[0] and len(pattern.times.hours) < 24 and words.startswith("At"):
         words += " every day"
@@ -47,7 +50,7 @@ def month_day_words(days: Collection[int], others: Iterable[str] = ()) -> str:
         parts[0] = ("day " if len(numbered) == 1 else "days ") + parts[0]
     from_end = [day for day in days if day < 0]
     parts += _spans(from_end, lambda day: f"the {_from_end(-day)} day")
-    return _listed([*parts, *others]) + " of the month"
+    return joined_with_and([*parts, *others]) + " of the month"
 
 
 def weekday_words(weekdays: Collection[int], nth: Iterable[tuple[int, int]] = ()) -> str:
@@ -60,7 +63,7 @@ def weekday_words(weekdays: Collection[int], nth: Iterable[tuple[int, int]] = ()
         f"the {_ordinal(week) if week > 0 else 'last'} {WEEKDAYS[day % 7]} of the month"
         for day, week in sorted(nth)
     ]
-    return _listed(parts)
+    return joined_with_and(parts)
 
 
 def day_words(month_days: str, weekdays: str, *, both: bool) -> str:
@@ -77,7 +80,7 @@ def _time_words(times: TimesOfDay) -> str:
     if len(times) <= 6:
         width = 5 if times.seconds == (0,) else 8
         clock = (times[index] for index in range(len(times)))
-        return "At " + _listed(
+        return "At " + joined_with_and(
             [f"{t // HOUR:02}:{t // 60 % 60:02}:{t % 60:02}"[:width] for t in clock]
         )
 
@@ -87,7 +90,7 @@ def _time_words(times: TimesOfDay) -> str:
     hours, during = _field(times.hours, 24), ""
     if len(times.hours) < 24 and "-" not in hours and len(times) > len(times.hours):
         noun = "hour" if len(times.hours) == 1 else "hours"
-        hours, during = "*", f", during {noun} {_listed(_spans(times.hours, str))}"
+        hours, during = "*", f", during {noun} {joined_with_and(_spans(times.hours, str))}"
     fields = [_field(times.minutes, 60), hours, "*", "*", "*"]
     if times.seconds != (0,):
         fields.insert(0, _field(times.seconds, 60))
@@ -114,10 +117,6 @@ def _spans(values: Iterable[int], name: Callable[[int], str]) -> list[str]:
         names = [name(value) for _, value in group]
         spans += [f"{names[0]} to {names[-1]}"] if len(names) > 2 else names
     return spans
-
-
-def _listed(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def _ordinal(number: int) -> str:

@@ -37,8 +37,7 @@ class Command(console.Command):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, limit: int, **options: Any) -> None:
-        if not 0 < limit <= _MOST:
-            raise CommandError(f"--limit must be from 1 to {_MOST:,}.")
+        console.require_range("--limit", limit, 1, _MOST)
         options |= {name: _moment(name, options[name]) for name in ("since", "until")}
         lookups = {path: options[name] for name, path in FILTERS.items() if options[name]}
         found = search_entries(AuditEntry.objects.filter(**lookups), options["search"] or "")

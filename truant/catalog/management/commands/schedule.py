@@ -38,8 +38,7 @@ class Command(console.Command):
         parser.add_argument("--json", action="store_true", help="print a list of UTC times")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not 1 <= options["count"] <= MAX_COUNT:
-            raise CommandError(f"--count must be from 1 to {MAX_COUNT}.")
+        console.require_range("--count", options["count"], 1, MAX_COUNT)
         given = (options["expression"], options["timezone"], options["dialect"])
         try:
             zone = parse_zone(parse_schedule(*given).timezone)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 from django.utils import timezone
 
 from truant import console
@@ -38,8 +38,7 @@ class Command(console.Command):
         parser.add_argument("--json", action="store_true", help="print a list, with all attempts")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not 1 <= options["limit"] <= MAX_LIMIT:
-            raise CommandError(f"--limit must be from 1 to {MAX_LIMIT}.")
+        console.require_range("--limit", options["limit"], 1, MAX_LIMIT)
         names = {
             name: options[name].encode(errors="replace").decode()
             for name in ("task", "service", "environment")
