@@ -12,8 +12,10 @@ from truant.catalog.ownership import Owners
 from truant.catalog.policy import load_policy
 from truant.judge.evidence import Proposal
 from truant.judge.facts import TaskKey
+from truant.judge.hosts import AUTO
 from truant.judge.kinds import Kind
-from truant.judge.policy import AUTO, OverrideRule, Policy, matches
+from truant.judge.patterns import covers
+from truant.judge.policy import OverrideRule, Policy
 
 
 class Match(NamedTuple):
@@ -57,18 +59,14 @@ def preview_override(override: Override, now: datetime) -> Preview:
     for pk, *parts in tasks.values_list(*columns).order_by("name", "id"):
         key = TaskKey(*parts)
         match = Match(pk, key, after.for_task(key).override)
+        fits = covers(rule.task, rule.service, rule.environment, key)
         if match.winner and match.winner.id == rule.id:
             preview.won.append(match)
-        elif _fits(rule, key) and rule.team in (None, after.team_of(key.service)):
+        elif fits and rule.team in (None, after.team_of(key.service)):
             preview.beaten.append(match)
         elif (winner := before.for_task(key).override) and winner.id == rule.id:
             preview.released.append(match)
     return preview
-
-
-def _fits(rule: OverrideRule, key: TaskKey) -> bool:
-    in_scope = rule.service in ("", key.service) and rule.environment in ("", key.environment)
-    return in_scope and matches(rule.task, key.name)
 
 
 def _cleared(issues: QuerySet[Issue], before: Policy, after: Policy, now: datetime) -> list[Issue]:

@@ -12,7 +12,7 @@ from truant.catalog.configuration import delete_rows, save_rows
 from truant.catalog.models import Team
 from truant.db.leases import HeldLease
 from truant.judge.durations import LONGEST
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.times import as_datetime
 

@@ -11,7 +11,7 @@ from notifications.models import MaintenanceWindow
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task, Team
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 
 
 class NotYours(Exception):

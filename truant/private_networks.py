@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from truant.background import in_background
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _LOOK_UP_SECONDS = 2

@@ -23,7 +23,7 @@ from issues.preview import preview_override
 from truant.catalog.models import Override
 from truant.catalog.name_hints import unmatched_names
 from truant.catalog.operations import Move, move_override, save_overrides
-from truant.judge.policy import AUTO, hosts_in_words
+from truant.judge.hosts import AUTO, hosts_in_words
 from truant.judge.thresholds import THRESHOLDS
 
 

@@ -25,7 +25,7 @@ from truant.catalog.ping_names import PingNameTaken, claim_ping_names
 from truant.catalog.references import validate_references
 from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule
 from truant.catalog.task_overrides import inherited_thresholds
-from truant.judge.policy import ANY, AUTO, Hosts, hosts_in_words, parse_hosts
+from truant.judge.hosts import ANY, AUTO, Hosts, hosts_in_words, parse_hosts
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import DIALECTS
 from truant.judge.thresholds import THRESHOLDS, Threshold, Unit, Value

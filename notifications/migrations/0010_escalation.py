@@ -1,7 +1,7 @@
 from django.db import migrations, models
 
 import notifications.validators
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 
 SEVERITIES = ["critical", "warning", "info"]
 

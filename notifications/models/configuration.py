@@ -31,7 +31,7 @@ from truant.catalog.models import (
 from truant.catalog.tags import TagsField
 from truant.catalog.validators import validate_headers, validate_printable
 from truant.judge.kinds import MAX_KIND_NAME, issue_kind_choices
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import check_schedule
 from truant.judge.schedules.zones import parse_zone

@@ -4,9 +4,9 @@ import math
 
 from issues.models import Issue
 from truant.catalog.models import Task
+from truant.catalog.schedules import schedule_of
 from truant.judge.kinds import Kind
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.schedules.schedule import readable_schedule
 from truant.judge.times import HOUR
 
 CAUSED_BY_STOPPING = frozenset({Kind.MISSED, Kind.SCHEDULER_STOPPED})
@@ -38,9 +38,7 @@ def due_within_the_hour(task: Task, moment: float) -> float | None:
 def next_due(task: Task, moment: float) -> float | None:
     """The first due time at or after the moment. A period starts again from it."""
     if task.schedule or task.every:
-        try:
-            schedule = parse_schedule(task.schedule, task.timezone, task.dialect, task.every)
-        except ScheduleError:
+        if (schedule := readable_schedule(*schedule_of(task))) is None:
             return None
         return moment if schedule.latest_at(moment) == moment else schedule.next_after(moment)
     # A task that is known only from metrics has no schedule, but its source shows its rhythm.

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import models
 
 from truant.judge.durations import LONGEST, format_duration
-from truant.judge.policy import ANY, AUTO
+from truant.judge.hosts import ANY, AUTO
 from truant.judge.thresholds import OFF, Threshold, Unit
 
 Schema = Mapping[str, Any]

@@ -10,7 +10,7 @@ from django.db import connection, models
 from truant.actors import MAX_ACTOR_NAME, Actor
 from truant.db.writes import upsert_rows
 from truant.judge.facts import TaskKey
-from truant.judge.policy import matches
+from truant.judge.patterns import covers
 
 SCHEDULE = "schedule"
 ENABLED = "enabled"
@@ -76,9 +76,7 @@ class Authors:
             row
             for row in (*self._exact.get(key.name, ()), *self._patterns)
             if row.name in names
-            and row.service in ("", key.service)
-            and row.environment in ("", key.environment)
-            and matches(row.task, key.name)
+            and covers(row.task, row.service, row.environment, key)
             and (not row.team_id or row.team_id == self._team_of(key.service))
         )
         return max(changes, key=lambda row: (row.at, row.pk), default=None)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 from truant.catalog.keys import working_keys
 from truant.catalog.models import Service, Task
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 
 # A longer list would not be read.
 MOST_HINTS = 20

@@ -16,7 +16,7 @@ from truant.catalog.configuration import save_rows
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Service, Team, TeamOwned
 from truant.db.locks import lock_until_commit
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 
 _LOCK = "owners of services"
 

@@ -6,83 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 from truant.judge.facts import ServiceKey, TaskKey
+from truant.judge.hosts import AUTO, Hosts
 from truant.judge.needs import Need, needs_of
+from truant.judge.patterns import PatternIndex
 from truant.judge.thresholds import Thresholds, Value
 
-AUTO, ANY = "auto", "any"
-MAX_LANES = 1000
-"""The most hosts and partitions that one task can be expected to run in."""
-_MAX_HOST_NAME = 200
-Hosts = str | Sequence[str]
-"""Which hosts must each run a task: AUTO to learn them, ANY for none, or else their names."""
 _Scope = tuple[str, str, int | None]
 """An override's service, environment and team."""
-
-
-def parse_hosts(value: object) -> Hosts:
-    """The stored form of an override's `hosts`. Raises ValueError with the cause."""
-    forms = '"auto", "any", or a list of names, such as ["web-1", "web-2"]'
-    if isinstance(value, str) and (word := value.strip().lower()) in (AUTO, ANY):
-        return word
-    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
-        raise ValueError(f"must be {forms}")
-    names = list(dict.fromkeys(name.strip() for name in value))
-    if not names:
-        raise ValueError('the list is empty. Write "any" to expect no host in particular')
-    if len(names) > MAX_LANES:
-        raise ValueError(f"the list has more than {MAX_LANES:,} names")
-    for name in names:
-        if name.lower() in (AUTO, ANY):
-            raise ValueError(f'"{name}" stands alone, and is not a name in a list')
-        if not (0 < len(name) <= _MAX_HOST_NAME and name.isprintable()):
-            raise ValueError(f"a host's name has 1 to {_MAX_HOST_NAME} printable characters")
-        if "*" in name or "," in name:
-            raise ValueError(f'"{name[:40]}" is not one name. List each host as it reports itself')
-    return names
-
-
-def hosts_in_words(hosts: Hosts) -> str:
-    return hosts if isinstance(hosts, str) else ", ".join(hosts)
-
-
-def matches(pattern: str, name: str) -> bool:
-    """Whether the whole name fits a pattern in which `*` is the only wildcard."""
-    if "*" not in pattern:
-        return name == pattern
-    head, *middle, tail = pattern.split("*")
-    start, end = len(head), len(name) - len(tail)
-    if start > end or not (name.startswith(head) and name.endswith(tail)):
-        return False
-    for piece in middle:
-        if (found := name.find(piece, start, end)) < 0:
-            return False
-        start = found + len(piece)
-    return True
-
-
-class _PatternIndex:
-    """Wildcard patterns indexed by prefix and suffix, so a name is tested against only a few."""
-
-    def __init__(self) -> None:
-        self._lengths: set[tuple[int, int]] = set()
-        self._by_ends: dict[tuple[str, str], list[tuple[str, str, int]]] = defaultdict(list)
-
-    def add(self, pattern: str, position: int) -> None:
-        head, *middle, tail = pattern.split("*")
-        self._lengths.add((len(head), len(tail)))
-        self._by_ends[head, tail].append((max(middle, key=len, default=""), pattern, position))
-
-    def fitting(self, name: str) -> list[int]:
-        """The positions of the patterns that fit, in no order."""
-        size = len(name)
-        return [
-            position
-            for head, tail in self._lengths
-            for piece, pattern, position in self._by_ends.get(
-                (name[:head], name[size - tail :]), ()
-            )
-            if piece in name and matches(pattern, name)
-        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +91,7 @@ class Policy:
         self.overrides = overrides
         self._by_positions: dict[tuple[int, ...], TaskPolicy] = {}
         self._exact: dict[tuple[_Scope, str], int] = {}
-        self._patterns: dict[_Scope, _PatternIndex] = defaultdict(_PatternIndex)
+        self._patterns: dict[_Scope, PatternIndex] = defaultdict(PatternIndex)
         for position, rule in enumerate(overrides):
             scope = (rule.service, rule.environment, rule.team)
             if "*" in rule.task:

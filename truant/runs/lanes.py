@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from truant.catalog.configuration import Origin
 from truant.judge.durations import format_duration
+from truant.judge.hosts import AUTO
 from truant.judge.lanes import LaneKind
-from truant.judge.policy import AUTO, TaskPolicy
+from truant.judge.policy import TaskPolicy
 from truant.runs.events import Declaration
 from truant.runs.models import Lane
 

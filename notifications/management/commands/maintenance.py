@@ -17,7 +17,7 @@ from truant.accounts.models import Role
 from truant.catalog.models import Service, Team
 from truant.catalog.team_option import add_team_option, team_named
 from truant.judge.durations import parse_duration
-from truant.judge.policy import matches
+from truant.judge.patterns import matches
 from truant.judge.times import iso
 
 

@@ -34,7 +34,7 @@ from truant.actors import Actor
 from truant.catalog.configuration import Origin, save_order
 from truant.catalog.models import Defaults, Override, Team
 from truant.catalog.operations import save_overrides
-from truant.judge.policy import hosts_in_words, parse_hosts
+from truant.judge.hosts import hosts_in_words, parse_hosts
 from truant.judge.record.outcomes import parse_objective
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.zones import parse_zone

@@ -8,9 +8,9 @@ from scanner.sources.reports.lanes.facts import TaskLanes
 from scanner.sources.reports.tasks import Deadlines, IssueState, IssueStates, ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_STREAK, UNSEEN, Place, Streak, Unseen
+from truant.judge.hosts import MAX_LANES
 from truant.judge.kinds import Kind
 from truant.judge.lanes import LaneKind, holds_a_date, place_in_words, place_of
-from truant.judge.policy import MAX_LANES
 from truant.judge.run_facts import EmptyRuns
 from truant.runs.evidence.streaks import (
     Counted,

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from truant.judge.facts import ServiceKey, TaskKey
-from truant.judge.policy import OverrideRule, Policy, matches
+from truant.judge.patterns import matches
+from truant.judge.policy import OverrideRule, Policy
 
 OVERRIDES = [
     OverrideRule("sync:*", thresholds={"failure_threshold": 3}, id=1),

@@ -22,7 +22,8 @@ from truant.catalog.validators import (
     validate_objective,
     validate_scope,
 )
-from truant.judge.policy import AUTO, OverrideRule
+from truant.judge.hosts import AUTO
+from truant.judge.policy import OverrideRule
 
 
 class Severity(models.TextChoices):

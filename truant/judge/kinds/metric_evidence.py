@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 from truant.judge.endings import RECOVERED, Ending, end_in_lanes
 from truant.judge.evidence import Case, IssueEvidence, Moment, RunReference
 from truant.judge.facts import Place, TaskFacts
+from truant.judge.hosts import MAX_LANES
 from truant.judge.lanes import place_in_words, places_in_words
 from truant.judge.metrics.measured import MeasuredRun, Values, WrongStreak, wrong_streaks
-from truant.judge.policy import MAX_LANES
 from truant.judge.thresholds import Thresholds
 from truant.judge.verdicts import CLEAR, Verdict
 

@@ -147,6 +147,18 @@ def parse_schedule(
     return Schedule(text, patterns[0].zone.key, rules.name, None, _DueTimeFinder(patterns))
 
 
+def readable_schedule(
+    expression: str, every: float | None, timezone: str, dialect: str
+) -> Schedule | None:
+    """For a stored schedule, as its columns hold it. None if it is blank, or cannot be read."""
+    if not expression and every is None:
+        return None
+    try:
+        return parse_schedule(expression, timezone, dialect, every)
+    except ScheduleError:
+        return None
+
+
 def check_schedule(
     expression: str = "",
     timezone: str = "UTC",

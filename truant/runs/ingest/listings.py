@@ -20,9 +20,8 @@ from truant.catalog.policy import load_policy
 from truant.catalog.registry import find_task_ids
 from truant.catalog.schedules import NO_SCHEDULE, is_schedule_protected, schedule_of, set_schedule
 from truant.db.bulk import among, in_batches
-from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.listings import Lister, may_replace, replaced_by
-from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.schedules.schedule import readable_schedule
 from truant.runs.events import Declaration, Entry, Event, Listing
 from truant.runs.ingest.registration import register, room_in
 from truant.runs.ingest.summaries import LockedTask, LockedTasks
@@ -232,10 +231,5 @@ def _set_schedule(task: Task, declared: Declaration | None, at: float) -> None:
 
 
 def _has_run_out(declared: Declaration, at: float) -> bool:
-    try:
-        read = parse_schedule(
-            declared.schedule, declared.timezone, declared.dialect, declared.every
-        )
-    except ScheduleError:
-        return False
-    return read.next_after(at) is None
+    read = readable_schedule(*declared)
+    return read is not None and read.next_after(at) is None

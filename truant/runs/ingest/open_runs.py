@@ -14,8 +14,7 @@ from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
 from truant.judge.clocks.steps import ClockSteps, skipped_within
 from truant.judge.policy import Policy
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.schedules.schedule import readable_schedule
 from truant.judge.thresholds import Thresholds
 from truant.judge.times import DAY
 from truant.runs.events import Event
@@ -76,11 +75,8 @@ class OpenRun(NamedTuple):
 
     def next_due(self, early_by: float | None) -> float | None:
         """From when a run counts for the due time after the one that this was started for."""
-        if not self.schedule and self.every is None:
-            return None
-        try:
-            schedule = parse_schedule(self.schedule, self.timezone, self.dialect, self.every)
-        except ScheduleError:
+        schedule = readable_schedule(self.schedule, self.every, self.timezone, self.dialect)
+        if schedule is None:
             return None
         due = schedule.next_after(max(self.began, schedule.credit(self.began, early_by) or 0))
         return due and schedule.earliest_start(due, early_by)

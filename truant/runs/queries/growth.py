@@ -6,12 +6,12 @@ from django.db.models import Max, Q, QuerySet
 
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
+from truant.catalog.schedules import schedule_of
 from truant.db.bulk import among
 from truant.judge.growth import Growth, limits_on_duration, outgrowing
 from truant.judge.metrics.names import DURATION
 from truant.judge.past_runs import shortest_gap
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.schedules.schedule import readable_schedule
 from truant.judge.times import DAY, day_of
 from truant.runs.models import LONG_DURATIONS, CountingState, DailyMetric
 from truant.runs.totals.counting import try_to_bring_up_to_date
@@ -57,7 +57,5 @@ def outgrowing_tasks(tasks: QuerySet[Task], now: float) -> list[tuple[Task, Grow
 def _interval(task: Task, now: float) -> float | None:
     if task.every or not task.schedule:
         return task.every or task.interval
-    try:
-        return shortest_gap(parse_schedule(task.schedule, task.timezone, task.dialect), now)
-    except ScheduleError:
-        return None
+    schedule = readable_schedule(*schedule_of(task))
+    return shortest_gap(schedule, now) if schedule else None

@@ -11,8 +11,8 @@ from truant.catalog.configuration import Origin
 from truant.judge.clocks.host_clocks import HostClock
 from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_FATE, UNSEEN, LaneFacts, LaneFate, OwedRun
+from truant.judge.hosts import hosts_in_words
 from truant.judge.lanes import LaneId, LaneKind, lanes_named, place_in_words
-from truant.judge.policy import hosts_in_words
 from truant.judge.run_facts import Success
 from truant.judge.schedules.expectation import Due, Expectation
 from truant.judge.schedules.schedule import Schedule

@@ -14,8 +14,8 @@ from operator import attrgetter
 from scanner.sources.reports.lanes.outcomes import follow_failures, follow_runs
 from scanner.sources.reports.tasks import ReportingTask
 from truant.catalog.configuration import Origin
+from truant.judge.hosts import AUTO, MAX_LANES
 from truant.judge.lanes import LaneId, LaneKind, Start, look_back, side_by_side, took_turns_since
-from truant.judge.policy import AUTO, MAX_LANES
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.schedules.schedule import Schedule, parse_schedule
 from truant.runs.events import Declaration

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,8 +16,7 @@ from truant.judge.lanes import LaneKind
 from truant.judge.policy import TaskPolicy
 from truant.judge.record.from_runs import ExpectedLane
 from truant.judge.record.matching import Era
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.schedule import parse_schedule
+from truant.judge.schedules.schedule import readable_schedule
 from truant.judge.times import DAY
 from truant.runs.lanes import expected_lanes
 from truant.runs.models import Lane, Pause, RefusedReports
@@ -154,11 +152,9 @@ def _era_of(row: Any, since: float, until: float) -> Iterator[Era]:
 
 
 def _era(declared: Sequence[Any], since: float, until: float, lane: str = "") -> Iterator[Era]:
-    """None if no schedule was declared, or if it can no longer be read."""
-    expression, every, zone, dialect = declared
-    with suppress(ScheduleError):
-        if expression or every:
-            yield Era(parse_schedule(expression, zone, dialect, every), since, until, lane)
+    """It yields nothing if no schedule was declared, or if it can no longer be read."""
+    if schedule := readable_schedule(*declared):
+        yield Era(schedule, since, until, lane)
 
 
 def _pauses(task: CountedTask, stored: Sequence[Pause]) -> list[Gap]:
