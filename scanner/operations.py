@@ -11,9 +11,9 @@ from truant.actors import Actor
 from truant.catalog.authors import SCHEDULE, Setting, record_authors
 from truant.catalog.configuration import delete_rows, save_rows
 from truant.catalog.models import Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.operations import unretire_tasks
 from truant.catalog.registry import find_task_ids
-from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.db.bulk import in_batches
 from truant.judge.facts import TaskKey
 

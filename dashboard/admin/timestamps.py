@@ -11,7 +11,7 @@ from dashboard.forms.catalog import TaskForm
 from dashboard.forms.fields import DurationField
 from scanner.models import Timestamp
 from scanner.operations import delete_timestamps, save_timestamps
-from truant.catalog.schedules import SCHEDULE_FIELDS
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 
 
 class TimestampForm(forms.ModelForm):

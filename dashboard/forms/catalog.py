@@ -20,10 +20,11 @@ from truant.catalog.configuration import Origin
 from truant.catalog.dependencies.declaring import DependencyCycle, refuse_cycles
 from truant.catalog.keys import check_key
 from truant.catalog.models import Defaults, Override, ReportKey, Severity, Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.ownership import Owners
 from truant.catalog.ping_names import PingNameTaken, claim_ping_names
 from truant.catalog.references import validate_references
-from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule
+from truant.catalog.schedules import declare_schedule
 from truant.catalog.task_overrides import inherited_thresholds
 from truant.judge.hosts import ANY, AUTO, Hosts, hosts_in_words, parse_hosts
 from truant.judge.schedules.errors import ScheduleError

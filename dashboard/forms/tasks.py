@@ -10,8 +10,8 @@ from dashboard.forms.vetting import Vetted
 from truant.accounts.access import Access
 from truant.catalog.keys import digest_of, service_of
 from truant.catalog.models import MAX_ENVIRONMENT_NAME, MAX_SERVICE_NAME, Service
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.registry import find_services
-from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.catalog.validators import validate_printable
 from truant.judge.facts import DEFAULT_ENVIRONMENT, ServiceKey
 from truant.judge.threshold_origins import ThresholdOrigin

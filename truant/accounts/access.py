@@ -15,12 +15,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from django.contrib.auth.models import AnonymousUser, Group, Permission, User
+from django.contrib.auth.models import AnonymousUser, Group, User
 from django.core.exceptions import PermissionDenied
 from django.db.models import Count, Exists, Model, OuterRef, Q, QuerySet
 
 from truant.accounts.models import Membership, Role
-from truant.accounts.roles import RESPOND
+from truant.accounts.roles import permission_to_respond
 from truant.catalog.models import Service, Team, TeamOwned
 from truant.catalog.ownership import Owners
 
@@ -46,7 +46,7 @@ class Access:
         if not user.is_active:
             return cls()
         groups = Group.objects.filter(user=OuterRef("pk"))
-        responds = _permission_to_respond()
+        responds = permission_to_respond()
         rows = User.objects.filter(pk=user.pk).values_list(
             Exists(groups.filter(name=Role.ADMIN)),
             Exists(responds.filter(group__user=OuterRef("pk"))),
@@ -178,7 +178,7 @@ def users_who_see(teams: Iterable[int | None]) -> QuerySet[User]:
 
 
 def _has_instance_role() -> Q:
-    responds = _permission_to_respond()
+    responds = permission_to_respond()
     roles = Group.objects.filter(Q(name__in=Role.values) | Q(permissions__in=responds))
     return (
         Q(is_superuser=True)
@@ -189,11 +189,6 @@ def _has_instance_role() -> Q:
 
 def _is_member(teams: frozenset[int]) -> Q:
     return Q(pk__in=Membership.objects.filter(team__in=teams).values("user"))
-
-
-def _permission_to_respond() -> QuerySet[Permission]:
-    app, codename = RESPOND.split(".")
-    return Permission.objects.filter(content_type__app_label=app, codename=codename)
 
 
 def _includes(held: Role | None, wanted: Role) -> bool:

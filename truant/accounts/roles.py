@@ -16,6 +16,13 @@ from truant.catalog.audit.recording import watching
 
 RESPOND = "issues.change_issue"
 """The permission to triage, to retire and to open maintenance windows."""
+IS_ADMIN = Q(is_superuser=True) | Q(groups__name=Role.ADMIN)
+"""A filter for users. It may give one twice, since it joins their groups."""
+
+
+def permission_to_respond() -> QuerySet[Permission]:
+    app, codename = RESPOND.split(".")
+    return Permission.objects.filter(content_type__app_label=app, codename=codename)
 
 
 def create_roles(apps: Apps = installed, **kwargs: Any) -> None:
@@ -27,10 +34,9 @@ def create_roles(apps: Apps = installed, **kwargs: Any) -> None:
     # Django creates permissions app by app after `migrate`, and may not have reached them all yet.
     for config in installed.get_app_configs():
         create_permissions(config, verbosity=0, apps=apps)
-    app, codename = RESPOND.split(".")
     granted = {
         Role.VIEWER: Permission.objects.none(),
-        Role.RESPONDER: Permission.objects.filter(content_type__app_label=app, codename=codename),
+        Role.RESPONDER: permission_to_respond(),
         Role.ADMIN: Permission.objects.all(),
     }
     for name, permissions in granted.items():
@@ -73,6 +79,6 @@ def follow_membership(
 
 def update_staff(users: QuerySet[User]) -> None:
     """Mark exactly the admins and superusers as staff, which is whom Django's admin lets in."""
-    admins = User.objects.filter(Q(is_superuser=True) | Q(groups__name=Role.ADMIN))
+    admins = User.objects.filter(IS_ADMIN)
     users.filter(pk__in=admins).update(is_staff=True)
     users.exclude(pk__in=admins).update(is_staff=False)

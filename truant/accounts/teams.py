@@ -4,12 +4,11 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from django.contrib.auth.models import User
-from django.db.models import Max
 
 from truant.accounts.members import change_memberships, follow_lists, waiting_names
 from truant.accounts.models import Membership, Role
 from truant.actors import Actor
-from truant.catalog.configuration import delete_rows, save_order, save_rows
+from truant.catalog.configuration import delete_rows, place_new_rows_last, save_order, save_rows
 from truant.catalog.models import Team, TeamOwned
 from truant.catalog.ownership import changing_owners, owned_models, steady_owners
 from truant.db.bulk import among
@@ -25,9 +24,7 @@ def save_teams(teams: Sequence[Team], now: datetime, by: Actor) -> None:
     New teams are listed last, so that they take no service from an existing pattern.
     """
     with changing_owners(now):
-        last = Team.objects.aggregate(last=Max("position", default=0))["last"]
-        for position, team in enumerate([team for team in teams if team.pk is None], last + 1):
-            team.position = position
+        place_new_rows_last(Team, teams)
         waiting = {name for _, name in waiting_names()}
         save_rows(teams, now, by)
         follow_lists(

@@ -8,11 +8,11 @@ from typing import Any
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import Group, User
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from truant.accounts.members import confirm_member
 from truant.accounts.models import ApiToken, Authenticator, DirectoryRole, Role
-from truant.accounts.roles import update_staff
+from truant.accounts.roles import IS_ADMIN, update_staff
 from truant.actors import Actor
 from truant.catalog.audit.recording import Edit, record, watching
 from truant.db.locks import lock_until_commit
@@ -36,7 +36,7 @@ def keeping_an_admin() -> Iterator[None]:
 
 def _admins() -> QuerySet[User]:
     """A program's user does not count: it has no password, and has never signed in."""
-    users = User.objects.filter(Q(is_superuser=True) | Q(groups__name=Role.ADMIN), is_active=True)
+    users = User.objects.filter(IS_ADMIN, is_active=True)
     return users.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX, last_login=None).distinct()
 
 

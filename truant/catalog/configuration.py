@@ -208,6 +208,13 @@ def _relations(model: Any) -> list[Any]:
     return [field for field in model._meta.concrete_fields if field.is_relation]
 
 
+def place_new_rows_last(model: Any, rows: Sequence[Any]) -> None:
+    """Give the unsaved ones among these rows the positions after all that are stored."""
+    last = model.objects.aggregate(last=models.Max("position", default=0))["last"]
+    for position, row in enumerate([row for row in rows if row.pk is None], last + 1):
+        row.position = position
+
+
 @transaction.atomic
 def save_order(rows: Sequence[Any], now: datetime, by: Actor, moved: Any = None) -> None:
     """Number all the rows of a model in this order. `moved` is the one that a person moved.

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 from datetime import datetime
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -26,9 +25,9 @@ def create_key(
 
 
 def check_key(row: ReportKey, owners: Owners) -> None:
-    """Raises ValidationError, in the same words whether another team owns the name or none does."""
-    if row.team and owners.team_of(row.service) != row.team:
-        raise ValidationError({"service": f'The team "{row.team}" does not own this service.'})
+    """Raises ValidationError."""
+    if row.team:
+        owners.require_owner(row.team, row.service)
 
 
 @transaction.atomic
@@ -62,10 +61,15 @@ def service_of(digest: str) -> str | None:
     return keys.values_list("service", flat=True).first()
 
 
+def reads_as_id(given: str) -> bool:
+    """Whether a command was given a row's id, and not its secret, which is longer."""
+    return given.isascii() and given.isdecimal() and len(given) < 10
+
+
 def find_key(given: str) -> ReportKey | None:
     """Find a key from its secret, or from its id."""
     found = ReportKey.objects.filter(digest=digest_of(given)).first()
-    if found is None and given.isascii() and given.isdecimal() and len(given) < 10:
+    if found is None and reads_as_id(given):
         return ReportKey.objects.filter(pk=int(given)).first()
     return found
 

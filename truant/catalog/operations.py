@@ -5,10 +5,10 @@ from datetime import datetime
 from enum import StrEnum
 
 from django.db import transaction
-from django.db.models import F, Max, QuerySet
+from django.db.models import F, QuerySet
 
 from truant.actors import Actor
-from truant.catalog.configuration import save_order, save_rows
+from truant.catalog.configuration import place_new_rows_last, save_order, save_rows
 from truant.catalog.dependencies.declaring import (
     index_references,
     refuse_cycles,
@@ -86,10 +86,7 @@ def _unretire_service_ids(ids: set[int], now: datetime, by: Actor) -> None:
 
 def save_overrides(overrides: Sequence[Override], now: datetime, by: Actor) -> None:
     """New overrides are listed last, so that they take no task from an existing pattern."""
-    new = [override for override in overrides if override.pk is None]
-    last = Override.objects.aggregate(last=Max("position", default=0))["last"]
-    for position, override in enumerate(new, last + 1):
-        override.position = position
+    place_new_rows_last(Override, overrides)
     save_rows(overrides, now, by)
 
 

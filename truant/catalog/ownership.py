@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from django.apps import apps
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from truant.actors import TRUANT
@@ -45,6 +46,11 @@ class Owners:
 
     def team_id_of(self, service: str) -> int | None:
         return team.pk if (team := self.team_of(service)) else None
+
+    def require_owner(self, team: Team, service: str) -> None:
+        """Raises ValidationError, in the same words whoever else owns the name, if anyone does."""
+        if self.team_id_of(service) != team.pk:
+            raise ValidationError({"service": f'The team "{team}" does not own this service.'})
 
 
 def owned_models() -> list[type[TeamOwned]]:

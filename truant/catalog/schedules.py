@@ -5,9 +5,9 @@ from typing import Any
 
 from truant.catalog.configuration import Origin
 from truant.catalog.models import Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.judge.schedules.schedule import check_schedule, parse_schedule
 
-SCHEDULE_FIELDS = ("schedule", "every", "timezone", "dialect")
 NO_SCHEDULE = ("", None, "UTC", "cron")
 
 

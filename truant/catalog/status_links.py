@@ -15,17 +15,12 @@ from truant.catalog.models import Service, StatusLink
 from truant.catalog.ownership import Owners, steady_owners
 
 
-def has_lost_its_service(link: StatusLink, owners: Owners) -> bool:
-    """A team's link to a service works only while that team owns the service."""
-    return bool(link.service and link.team_id) and owners.team_id_of(link.service) != link.team_id
-
-
 def check_link(link: StatusLink, owners: Owners) -> None:
-    """Raises ValidationError, in the same words whether another team owns the name or none does."""
+    """Raises ValidationError."""
     if not (link.service or link.team):
         raise ValidationError({"service": "Name the service that the link shows."})
-    if has_lost_its_service(link, owners):
-        raise ValidationError({"service": f'The team "{link.team}" does not own this service.'})
+    if link.service and link.team:
+        owners.require_owner(link.team, link.service)
 
 
 @transaction.atomic
@@ -52,9 +47,11 @@ def revoke_links(links: QuerySet[StatusLink], now: datetime, by: Actor) -> int:
 
 
 def works(link: StatusLink) -> bool:
+    """A team's link to a service works only while that team owns the service."""
     if link.revoked_at:
         return False
-    return not (link.service and link.team_id and has_lost_its_service(link, Owners.load()))
+    is_bound = link.service and link.team_id
+    return not is_bound or Owners.load().team_id_of(link.service) == link.team_id
 
 
 def link_with_secret(secret: str) -> StatusLink | None:

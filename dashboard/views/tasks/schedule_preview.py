@@ -10,7 +10,7 @@ from dashboard.forms.catalog import TaskForm
 from dashboard.templatetags.formats import zone_abbreviation
 from dashboard.views.tasks.task_facts import task_status
 from scanner.upcoming.next_runs import next_due_if_saved
-from truant.catalog.schedules import SCHEDULE_FIELDS
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.judge.schedules.zones import parse_zone
 from truant.judge.times import LATEST, as_datetime
 

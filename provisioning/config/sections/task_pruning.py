@@ -13,8 +13,9 @@ from provisioning.config.entries import Change, Entry
 from provisioning.config.sections.base import Pruning, Section
 from truant.catalog.configuration import Origin, prepare_rows
 from truant.catalog.models import Service, Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.operations import save_tasks
-from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule
+from truant.catalog.schedules import declare_schedule
 from truant.db.bulk import among
 
 # The columns that decide what pruning does to a task.

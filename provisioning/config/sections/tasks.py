@@ -21,11 +21,12 @@ from truant.accounts.models import Role
 from truant.catalog.configuration import Origin, prepare_rows
 from truant.catalog.dependencies.declaring import DependencyCycle
 from truant.catalog.models import Service, Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.operations import end_retirement, save_tasks, save_unretired
 from truant.catalog.ownership import Owners
 from truant.catalog.ping_names import PingNameTaken
 from truant.catalog.registry import ensure_services, find_services
-from truant.catalog.schedules import SCHEDULE_FIELDS, declare_schedule, set_schedule
+from truant.catalog.schedules import declare_schedule, set_schedule
 from truant.db.bulk import among
 from truant.judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
 from truant.judge.schedules.errors import ScheduleError

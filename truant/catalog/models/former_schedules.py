@@ -8,8 +8,9 @@ from django.db import models
 
 from truant.db.writes import insert_rows
 
-_SCHEDULE = ("schedule", "every", "timezone", "dialect")
-_SCHEDULE_OF = itemgetter(*_SCHEDULE)
+SCHEDULE_FIELDS = ("schedule", "every", "timezone", "dialect")
+"""The columns that hold a schedule, in a task as in a `FormerSchedule`."""
+_SCHEDULE_OF = itemgetter(*SCHEDULE_FIELDS)
 
 
 class FormerSchedule(models.Model):
@@ -35,4 +36,4 @@ def keep_former_schedules(tasks: Sequence[Any]) -> None:
             until = old["retired_at"].timestamp() if old["retired_at"] else task.schedule_changed
             if until and since < until:
                 former.append((task.pk, since, until, *_SCHEDULE_OF(old)))
-    insert_rows(FormerSchedule, ("task_id", "since", "until", *_SCHEDULE), former)
+    insert_rows(FormerSchedule, ("task_id", "since", "until", *SCHEDULE_FIELDS), former)

@@ -11,14 +11,10 @@ from django.utils import timezone
 from truant.actors import CHECK_IN
 from truant.catalog.configuration import Origin
 from truant.catalog.models import Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.operations import save_tasks
 from truant.catalog.registry import ensure_tasks, find_task_ids
-from truant.catalog.schedules import (
-    SCHEDULE_FIELDS,
-    is_schedule_protected,
-    schedule_of,
-    set_schedule,
-)
+from truant.catalog.schedules import is_schedule_protected, schedule_of, set_schedule
 from truant.db.bulk import in_batches
 from truant.judge.facts import TaskKey
 from truant.runs.events import Declaration, Event, Refusal, Report, ServiceIsFull

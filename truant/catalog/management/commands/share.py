@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from truant import console
 from truant.catalog import status_links
+from truant.catalog.keys import reads_as_id
 from truant.catalog.models import StatusLink
 from truant.catalog.team_option import add_team_option, team_named
 from truant.shapes import JsonShape
@@ -65,7 +66,7 @@ class Command(console.CommandWithVerbs):
             self.stderr.write('Truant watches no such service yet, so the link says "cannot see".')
 
     def revoke(self, link: str, by: str | None, **_: object) -> None:
-        if link.isascii() and link.isdecimal() and len(link) < 10:
+        if reads_as_id(link):
             found = StatusLink.objects.filter(pk=int(link)).first()
         else:
             found = status_links.link_with_secret(link.rpartition("/status/")[2].partition("/")[0])

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from truant.catalog.models import WITHOUT_METRICS, FormerSchedule, Task
+from truant.catalog.models.former_schedules import SCHEDULE_FIELDS
 from truant.catalog.policy import load_policy
-from truant.catalog.schedules import SCHEDULE_FIELDS
 from truant.db.bulk import among, id_list
 from truant.judge.clocks.outages import Gap
 from truant.judge.facts import TaskKey
