@@ -7,10 +7,11 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from truant.judge.facts import TaskKey
+from truant.judge.metrics.names import ITEM_COUNTS
 from truant.judge.times import EARLIEST
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
-_ITEM_COUNTS = frozenset(["items_total", "items_processed", "items_failed"])
+_ITEM_COUNTS = frozenset(ITEM_COUNTS)
 
 
 class Step(StrEnum):

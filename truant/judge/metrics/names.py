@@ -13,7 +13,8 @@ NAME = re.compile(rf"[^\W\d][\w.-]{{0,{MAX_NAME - 1}}}")
 DURATION = "duration"
 FAILED_RATIO = "failed_ratio"
 ITEMS_TOTAL, ITEMS_PROCESSED, ITEMS_FAILED = "items_total", "items_processed", "items_failed"
-BUILT_IN = (DURATION, ITEMS_TOTAL, ITEMS_PROCESSED, ITEMS_FAILED, FAILED_RATIO)
+ITEM_COUNTS = (ITEMS_TOTAL, ITEMS_PROCESSED, ITEMS_FAILED)
+BUILT_IN = (DURATION, *ITEM_COUNTS, FAILED_RATIO)
 
 
 def metrics_of(

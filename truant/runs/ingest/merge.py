@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from truant.judge.facts import TaskKey
+from truant.judge.metrics.names import ITEM_COUNTS
 from truant.runs.attempt_sql import SAME_RUN
 from truant.runs.events import ENDINGS, Event, QueueReading, Step
 from truant.runs.ingest.summaries import LockedTask, LockedTasks
@@ -19,8 +20,7 @@ from truant.runs.sql import over_rows, upsert
 
 _KEY = ("task_id", "run_id", "attempt")
 _LEAST = ("first_at", "started_at", "committed_at", "scheduled_for")
-_COUNTS = ("items_total", "items_processed", "items_failed")
-_LATEST = frozenset((*_COUNTS, "exit_code", "message", "error", "output", "meta"))
+_LATEST = frozenset((*ITEM_COUNTS, "exit_code", "message", "error", "output", "meta"))
 _PEAKS = {"items_processed": "processed_peak", "items_failed": "failed_peak"}
 _BLANK = {
     **dict.fromkeys(("message", "error", "output", "meta"), ""),
@@ -112,7 +112,7 @@ def _row(event: Event, task: LockedTask, names: tuple[str, ...]) -> list[Any]:
         value = event.values.get(name)
         row.append(_BLANK.get(name) if value is None else value)
         if name in _LATEST:
-            nudge = 0.0 if name in _COUNTS else _NUDGE.get(event.step, 3e-6)
+            nudge = 0.0 if name in ITEM_COUNTS else _NUDGE.get(event.step, 3e-6)
             row.append(None if value is None else at + nudge)
             if name in _PEAKS:
                 row += row[-2:]

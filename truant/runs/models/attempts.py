@@ -14,6 +14,11 @@ OUTPUT_REMOVED_AT = 1e15
 an event that is sent again cannot bring the output back."""
 
 
+def marks_removed_output(moment: float) -> bool:
+    """Correcting a clock shifts all of an attempt's moments, so the mark may have moved a bit."""
+    return moment > OUTPUT_REMOVED_AT / 2
+
+
 class State(models.TextChoices):
     RUNNING = "running"
     SUCCEEDED = "succeeded"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from truant.catalog.models import MAX_TASK_NAME
 from truant.judge.facts import TaskKey
+from truant.judge.metrics.names import ITEM_COUNTS
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.times import DAY, EARLIEST, LATEST
 from truant.runs import fields
@@ -30,7 +31,7 @@ _CONTENT = re.compile(r"[^ \t\r\n\ufeff]")
 _STEPS = {step.value: step for step in Step}
 _ONLY_WITH = {"final": Step.FAILED, "intended": Step.SKIPPED}
 _VALUES: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("items_total", "items_processed", "items_failed", "db_queries"), fields.whole),
+    **dict.fromkeys((*ITEM_COUNTS, "db_queries"), fields.whole),
     **dict.fromkeys(("message", "error", "output"), fields.free_text),
     **dict.fromkeys(("component", "host", "cost_center", "partition"), fields.label),
     **dict.fromkeys(("final", "intended", "scheduled"), fields.flag),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from truant.catalog.models import Task, WithoutKeyword
+from truant.catalog.models import WithoutKeyword
 
 
 class Meaning(NamedTuple):
@@ -46,10 +46,6 @@ _NO_FILTER = list(PingFilter())
 def filter_of(columns: Sequence[Any]) -> PingFilter | None:
     """From the values of FILTER_FIELDS. None if they let every ping through as it is."""
     return None if list(columns) == _NO_FILTER else PingFilter(*columns)
-
-
-def has_filter(task: Task) -> bool:
-    return filter_of([getattr(task, name) for name in FILTER_FIELDS]) is not None
 
 
 def _first_found(keywords: str, parts: Sequence[bytes]) -> str | None:

@@ -2,13 +2,13 @@
 
 import re
 
-from truant.runs.events import Refusal
+from truant.runs.events import ENDINGS, Refusal
 from truant.runs.ingest.refusals import Subject
 
 _NAME = re.compile(rb'"(?:pipeline|task|queue)" ?: ?"((?:[^"\\]|\\["\\/]){1,2000})"')
 _STATE = re.compile(rb'"state" ?: ?"(\w{1,20})"')
 _ESCAPE = re.compile(rb'\\(["\\/])')
-_ENDINGS = (b"succeeded", b"failed", b"skipped")
+_ENDINGS = [step.encode() for step in ENDINGS]
 
 
 def subject_of(body: bytes, refusal: Refusal) -> Subject:

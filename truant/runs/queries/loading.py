@@ -14,7 +14,8 @@ from truant.judge.facts import TaskKey
 from truant.judge.policy import Policy
 from truant.judge.thresholds import Thresholds
 from truant.runs.attempt_sql import later_attempts
-from truant.runs.models import OUTPUT_REMOVED_AT, Attempt, Metric, State, Usage
+from truant.runs.models import Attempt, Metric, State, Usage
+from truant.runs.models.attempts import marks_removed_output
 from truant.runs.queries.long_runs import ATTEMPTS_CARRIED, Totals, outlines
 from truant.runs.queries.run import Run, RunAttempt
 from truant.runs.state import state_of
@@ -165,7 +166,6 @@ def _attempt(row: dict[str, Any], numbers: _Numbers, limits: Thresholds, now: fl
         meta=json.loads(row["meta"]) if row["meta"] else None,
         usage=numbers.usage,
         metrics=numbers.metrics,
-        # Correcting a clock shifts all of an attempt's moments, this mark among them.
-        output_removed=(row["output_at"] or 0) > OUTPUT_REMOVED_AT / 2,
+        output_removed=marks_removed_output(row["output_at"] or 0),
         **{name: row[name] for name in _COPIED},
     )

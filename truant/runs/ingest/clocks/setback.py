@@ -33,7 +33,6 @@ from truant.runs.ingest.clocks.stacking import Span
 from truant.runs.ingest.clocks.time_map import Cut, TimeMap, cut_pauses
 from truant.runs.models import (
     ATTEMPT_MOMENTS,
-    OUTPUT_REMOVED_AT,
     Attempt,
     CountingState,
     Lane,
@@ -46,6 +45,7 @@ from truant.runs.models import (
     Tally,
     Uptime,
 )
+from truant.runs.models.attempts import marks_removed_output
 from truant.runs.sql import greatest, over_rows
 from truant.runs.totals.changes import note_changed_from
 from truant.runs.uptime import STALL, read_record
@@ -130,7 +130,7 @@ class Move(NamedTuple):
             if isinstance(value, datetime):
                 moved = move(value.timestamp())
                 return value if moved == value.timestamp() else as_datetime(moved)
-            if value > OUTPUT_REMOVED_AT / 2:
+            if marks_removed_output(value):
                 return value
             return min(value - self.shift(task_id, value), self.latest)
 

@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from truant.judge.schedules import zones
 from truant.judge.schedules.errors import ScheduleError
 from truant.judge.times import DAY, HOUR
 from truant.runs import fields
@@ -14,7 +15,6 @@ from truant.runs.events import Declaration
 from truant.runs.protocols.objects import Object
 
 _MINUTE = 60.0
-_MAX_ZONE = 64
 _LONGEST_INTERVAL = 10**7
 # The longest month and year, so that no task is due before its scheduler runs it.
 _UNITS = {
@@ -119,5 +119,5 @@ def _as_written(given: Object) -> Declaration:
     value: Any = schedule.get("value")
     is_text = schedule.get("type") == "crontab" and isinstance(value, str) and value.strip()
     written = value if is_text and len(value) <= fields.MAX_SCHEDULE else json.dumps(schedule)
-    zone = fields.text(given.get("timezone") or "UTC", _MAX_ZONE)
+    zone = fields.text(given.get("timezone") or "UTC", zones.MAX_NAME_LENGTH)
     return Declaration(fields.text(written[: fields.MAX_SCHEDULE]), None, zone, "cron")

@@ -44,9 +44,10 @@ class StoredDays:
         self._sums_before = [0] * len(Outcome)
         if rows:
             day, *sums, packed = next(iter(self._ids))[1:]
-            self._sums_before = sums
+            # A row's sums include its own day, whose marks are counted again.
             for _, outcome in _unpack(day, packed):
                 sums[outcome] -= 1
+            self._sums_before = sums
 
     def marks(self) -> list[Mark]:
         """In order. They are unpacked on demand, since those of a whole batch take much memory."""
