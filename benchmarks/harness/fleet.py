@@ -94,7 +94,7 @@ def fill(tasks: int, runs: int, services: int) -> None:
 
     from truant.catalog.configuration import Origin
     from truant.catalog.models import Service, Task
-    from truant.runs.ingest.summaries import recount
+    from truant.runs.ingest.latest_moments import recount
     from truant.runs.models import Summary
 
     now, each = time.time(), runs // tasks

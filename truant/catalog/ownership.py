@@ -49,7 +49,7 @@ class Owners:
 
     def require_owner(self, team: Team, service: str) -> None:
         """Raises ValidationError, in the same words whoever else owns the name, if anyone does."""
-        if self.team_id_of(service) != team.pk:
+        if self.team_of(service) != team:
             raise ValidationError({"service": f'The team "{team}" does not own this service.'})
 
 

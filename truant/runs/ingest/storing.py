@@ -11,6 +11,7 @@ from truant.runs.events import Event, Note, QueueReading, Refusal, Report, Step,
 from truant.runs.ingest import (
     comeback,
     lanes,
+    latest_moments,
     listings,
     merge,
     metrics,
@@ -107,5 +108,5 @@ def _store_events(events: list[Event], tasks: summaries.LockedTasks) -> None:
     pairing.abandon(abandoned)
     with_schedules = registration.declare(events, tasks)
     lanes.note_changes(events, tasks, summaries.raise_marks(events, tasks, with_schedules))
-    summaries.recount({(tasks[event.task].id, event.run_id) for event in events}, partitions)
+    latest_moments.recount({(tasks[event.task].id, event.run_id) for event in events}, partitions)
     listings.take_in(events, tasks)

@@ -27,7 +27,7 @@ from truant.judge.clocks.steps import reach_of_setback
 from truant.judge.times import DAY, EARLIEST, as_datetime
 from truant.runs.attempt_sql import ANY_OUTCOME, ANY_OUTCOME_AND_KIND
 from truant.runs.host_clocks import decode_clocks, encode_clocks, save_clocks
-from truant.runs.ingest import summaries
+from truant.runs.ingest import latest_moments
 from truant.runs.ingest.clocks.requests import USUAL_DELAY
 from truant.runs.ingest.clocks.stacking import Span
 from truant.runs.ingest.clocks.time_map import Cut, TimeMap, cut_pauses
@@ -200,7 +200,7 @@ def move_runs(move: Move, now: float) -> None:
     move._replace(latest=math.inf).apply(Summary.objects.all(), ["horizon"])
     move.apply(Partition.objects.all(), ["last_success", "last_failure", "success_began"])
     # Runs from within an undone jump may have changed places with others.
-    summaries.recount([(pk, "") for pk in move.attempts], _partitions_since(move.since))
+    latest_moments.recount([(pk, "") for pk in move.attempts], _partitions_since(move.since))
     # A run that began before the move may end within it, which changes its duration.
     starts = [run.first for runs in move.attempts.values() for run in runs]
     note_changed_from(Summary.objects.all(), min(move.since, now, *starts))
