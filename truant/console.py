@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
-from django.db import Error
+from django.db import Error, connection
 
 from truant.actors import Actor, Via
 from truant.db.creation import require_ledger
@@ -48,6 +48,17 @@ def _login_name() -> str:
         return "command line"
 
 
+def _awaits_migration() -> bool:
+    """Asked only after a failure, because loading the migrations would slow every command."""
+    from truant.db.migrating import has_pending_migrations
+
+    try:
+        # With no connection, asking would only wait for the database a second time.
+        return connection.connection is not None and has_pending_migrations()
+    except Error:
+        return False
+
+
 class Command(BaseCommand):
     # System checks import every view and admin page, which doubles the start-up time.
     requires_system_checks: list[str] = []
@@ -62,6 +73,11 @@ class Command(BaseCommand):
         except LeaseLost as error:
             raise CommandError(f"Stopped, because {error}.") from error
         except Error as error:
+            if self.uses_database and _awaits_migration():
+                raise CommandError(
+                    "The ledger is from an earlier version of Truant. Back it up, then run "
+                    f"`truant migrate`. The database said: {error}"
+                ) from error
             raise CommandError(f"The database failed: {error}") from error
 
     def print_json(self, value: object) -> None:

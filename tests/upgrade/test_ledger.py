@@ -126,6 +126,13 @@ def test_the_released_config_file_still_describes_the_ledger(upgraded, release):
     assert outcome["changes"] == []
 
 
+def test_a_command_on_a_ledger_that_is_not_migrated_says_what_to_do(install, release):
+    truant = install()
+    truant.take_over_ledger(release)
+    for command in ("tick", "issues"):
+        assert "then run `truant migrate`" in truant.run(command, expect=1).stderr
+
+
 def test_a_backup_restores_whole(install, release, engine):
     truant = install(made_on="sqlite")
     backup = truant.folder / "backup.sqlite3"
