@@ -79,6 +79,9 @@ def read_crontab(text: str, *, system: bool | None, literal_percent: bool) -> Cr
             is_shared = crontab.jobs and crontab.jobs[-1].variables is variables
             variables = dict(variables) if is_shared else variables
             variables[name] = value
+            # A comment that is right above a variable is about the variable.
+            while comments and comments[-1].strip():
+                comments.pop()
         else:
             job = _read_job(line, number, variables, system, literal_percent)
             if label := LABEL.search(job.command[-MAX_COMMENT:]):

@@ -6,9 +6,9 @@ from itertools import pairwise
 from urllib.parse import parse_qsl
 
 from provisioning.importers.shell.naming.words import (
-    NAMING_KEY,
     Clues,
     is_job_word,
+    is_naming_key,
     is_subcommand,
     is_vague,
     is_wordy,
@@ -69,7 +69,7 @@ def address_words(arguments: Sequence[str], clues: Clues) -> Iterator[str]:
 def body_words(arguments: Sequence[str]) -> Iterator[str]:
     """The switches that a request's body turns on, and the values of keys such as `source`."""
     for option, body in pairwise(arguments):
-        if option in ("-d", "--json") or option.startswith(("--data", "--post-data")):
+        if option in ("-d", "-F", "--json") or option.startswith(("--data", "--form", "--post")):
             fields = JSON_FIELD.findall(body)
             switches = (key for key, value in fields if not value and not suggests_secret(key))
             yield from map(slug_of, filter(is_wordy, switches))
@@ -97,6 +97,4 @@ def _addresses(arguments: Sequence[str]) -> Iterator[re.Match[str]]:
 
 
 def _named_values(fields: Sequence[tuple[str, str]]) -> list[str]:
-    return [
-        slug_of(value) for key, value in fields if NAMING_KEY.fullmatch(key) and is_wordy(value)
-    ]
+    return [slug_of(value) for key, value in fields if is_naming_key(key) and is_wordy(value)]

@@ -7,11 +7,11 @@ from itertools import pairwise
 from provisioning.importers.shell.naming.addresses import FETCHERS, address_words, body_words
 from provisioning.importers.shell.naming.words import (
     EXTENSIONS,
-    NAMING_KEY,
     Clues,
     file_word,
     folder_words,
     is_job_word,
+    is_naming_key,
     is_path,
     is_wordy,
     joined,
@@ -72,7 +72,7 @@ def safe_arguments(program: Program, clues: Clues) -> Iterator[str]:
         elif is_wordy(word) and (
             is_job_word(word, clues.public)
             or word in plain
-            or (before.startswith("--") and NAMING_KEY.fullmatch(before[2:]))
+            or (before.startswith("--") and is_naming_key(before[2:]))
             or set(parts_of(word)) <= clues.public
         ):
             yield slug_of(word)

@@ -1,6 +1,7 @@
 """Names one program by its script, its subcommand or what it works on."""
 
 import re
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from provisioning.importers.shell.naming.addresses import FETCHERS, address_words, endpoint_of
@@ -86,9 +87,9 @@ def _task_name(runner: str, program: Program) -> str:
     task = [word for word in operands_of(arguments) if word not in RUN_VERBS][:1]
     named = (re.split(r"[^\w:./-]", each)[0] for each in task)
     words = [word for word in named if word and not looks_random(word)]
-    if words and not is_vague(words[0]):
-        return slug_of(words[0])
     makefiles = [parent_of(word) for word in program.arguments if word.endswith("/Makefile")]
+    if words and not (needs_context if makefiles else is_vague)(words[0]):
+        return slug_of(words[0])
     project = [word for path in (*makefiles, *program.places) for word in folder_words(path)]
     return joined(*project[:1], runner, *words)
 
@@ -108,11 +109,7 @@ def _system_tool_name(tool: str, program: Program, clues: Clues) -> str:
     if tool in SQL_CLIENTS:
         return joined(tool, statement_name(program.arguments))
     if tool in FIRST_PATH | LAST_PATH:
-        deletes = tool == "find" and {"-delete", "rm", "/bin/rm"} & set(program.arguments)
-        targets = [path_word(path) for path in (paths if tool in FIRST_PATH else paths[::-1])]
-        log = "log" if any(re.search(r"[./]logs?/?$", word) for word in program.arguments) else ""
-        name = joined(tool, "delete" if deletes else "", *list(filter(None, targets))[:1])
-        return joined(name, *first_new(name, [log]))
+        return _file_tool_name(tool, program, paths if tool in FIRST_PATH else paths[::-1])
     if program.name in FILTERS:
         return joined(tool, *[*filter(None, map(file_word, program.files))][:1])
     if tool == "shutdown" and {"-r", "--reboot"} & set(program.arguments):
@@ -123,3 +120,19 @@ def _system_tool_name(tool: str, program: Program, clues: Clues) -> str:
         called = re.findall(r"\bfrom [\w.]+ import (\w+)", " ".join(program.arguments))
         return slug_of(called[-1]) if called else tool
     return ""
+
+
+def _file_tool_name(tool: str, program: Program, paths: list[str]) -> str:
+    """Named for the path that it is given, the pattern that it seeks, or the folder it runs in."""
+    deletes = any(re.fullmatch(r"-delete|(?:.*bin/)?rm", word) for word in program.arguments)
+    patterns = [word for test, word in pairwise(program.arguments) if test in ("-name", "-iname")]
+    if tool in ("find", "rm"):  # Their first operand is a path, even without a slash.
+        paths = [word for word in program.arguments if not word.startswith("-")][:1]
+    targets = [*filter(None, map(path_word, paths))][:1]
+    targets += [file_word(pattern.lstrip("*")) for pattern in patterns]
+    if not any(path.startswith(("/", "~", "$")) for path in paths[:1]):
+        targets += map(path_word, program.places)
+    target = min(filter(None, targets), key=is_vague, default="")
+    kinds = re.findall(r"[./](log|tmp)s?/?(?: |$)", " ".join(program.arguments))
+    name = joined(tool, "delete" if tool == "find" and deletes else "", target)
+    return joined(name, *first_new(name, kinds[:1]))

@@ -1,4 +1,4 @@
-"""Finds the words with which a crontab's comments describe a job."""
+"""Finds the words with which a comment, or a message that a job prints, describes the job."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ ACCOUNT = re.compile(
 EVERY = re.compile("[每毎매]")
 ASIDE = re.compile(r"\(.*?\)|\d:\d\d|'s?")
 CODE = re.compile(r"[$`@\\\"{]|\w=|://|(?:^|\s)(?:[.~]?/|--?)\w")
+EXPANSION = re.compile(r"\$\(.*\)|`.*`|\$\{.*\}|\$\w+")
 
 
 def describing_words(comments: Sequence[str]) -> list[str]:
@@ -36,6 +37,22 @@ def describing_words(comments: Sequence[str]) -> list[str]:
             if not EVERY.search(clause) and (words := _telling_words(clause)):
                 return words
     return []
+
+
+def own_comment(comments: Sequence[str]) -> Sequence[str]:
+    """The lines that touch the job. Those further up may be about anything."""
+    blanks = [index for index, line in enumerate(comments) if not line.strip()]
+    return comments[max(blanks, default=-1) + 1 :]
+
+
+def message_words(arguments: Sequence[str]) -> list[str]:
+    """The start of a quoted message, if it is a plain sentence that hints at no secret."""
+    message = " ".join(argument for argument in arguments if " " in argument)
+    if suggests_secret(message) or ACCOUNT.search(message):
+        return []
+    words = [word for each in EXPANSION.sub(" ", message).split() if (word := each.strip(",.!:-"))]
+    is_plain = all(word.isalpha() and (word.islower() or word.istitle()) for word in words)
+    return [word.lower() for word in words[:5]] if is_plain and len(words) > 2 else []
 
 
 def _paragraph_openings(comments: Sequence[str]) -> Iterator[str]:

@@ -3,13 +3,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, pairwise
 
 from provisioning.importers.shell.naming.addresses import FETCHERS
-from provisioning.importers.shell.naming.arguments import safe_arguments
+from provisioning.importers.shell.naming.arguments import operands_of, safe_arguments
 from provisioning.importers.shell.naming.commands import SQL_CLIENTS, command_name, subcommand_of
-from provisioning.importers.shell.naming.comments import describing_words
+from provisioning.importers.shell.naming.comments import (
+    describing_words,
+    message_words,
+    own_comment,
+)
 from provisioning.importers.shell.naming.lexicon import JOB_WORDS, VAGUE
 from provisioning.importers.shell.naming.schedules import schedule_words
 from provisioning.importers.shell.naming.words import (
@@ -19,22 +23,31 @@ from provisioning.importers.shell.naming.words import (
     first_new,
     folder_words,
     is_job_word,
+    is_path,
     is_subcommand,
     is_vague,
     joined,
     needs_context,
     parent_of,
     parts_of,
+    path_word,
     slug_of,
     stem_of,
 )
 from provisioning.importers.shell.programs import INTERPRETER, Program, main_program
-from provisioning.importers.shell.vocabulary import PREAMBLE, TASK_RUNNERS, TESTS, suggests_secret
+from provisioning.importers.shell.vocabulary import (
+    PREAMBLE,
+    SUBCOMMAND_TOOLS,
+    TASK_RUNNERS,
+    TESTS,
+    suggests_secret,
+)
 
 # Tools that do whatever they are told, so that their own names say little.
 CLIENTS = SQL_CLIENTS | {"redis-cli", "mongo", "mongosh", "nginx"}
-# What these print may be a secret, so they are named for where it goes, or else like this.
-PRINTERS = {"echo": "message", "printf": "message", "date": "log"}
+# Tools that are named for what they print or where it goes, or else like this.
+PRINTERS = {"date": "log"} | dict.fromkeys(("echo", "printf", "logger", "wall"), "message")
+LOG = re.compile(r"\.log$|^/var/log/|^/dev/(?:null|std)|^/proc/\w+/fd/|^&?\d$")
 
 
 @dataclass(frozen=True)
@@ -62,10 +75,9 @@ class _Surroundings:
     comment: list[str]
 
     def context_for(self, name: str) -> str:
-        """The best of them that adds something to `name`."""
+        """The best word of the line itself that adds something to `name`."""
         known = VAGUE.union(parts_of(name), parts_of(f"{name}s"))
-        described = joined(*self.comment[:3])
-        words = (*self.folders, *self.logs, *self.log_folders, described)
+        words = (*self.folders, *self.logs, *self.log_folders)
         telling = [word for word in words if len(word) > 1 and not set(parts_of(word)) <= known]
         return min(telling, key=needs_context, default="")
 
@@ -161,12 +173,16 @@ def _in_context(
     name: str, job: Unnamed, program: Program, around: _Surroundings, arguments: list[str]
 ) -> str:
     """The command's name, with more words if it says too little alone."""
-    context, tool = around.context_for(name), stem_of(program.name)
+    tool, in_line = stem_of(program.name), around.context_for(name)
+    context = min(
+        filter(None, [in_line, _described(name, tool, job)]), key=needs_context, default=""
+    )
     often = schedule_words(job.schedule)[0][0]
     if name in CLIENTS:
         return joined(name, *(arguments or [context or often])[:1])
-    if name in PRINTERS:
-        about = around.logs[:1] or around.comment[:3] or _printed_words(program)[:2]
+    if name in PRINTERS and name == program.name:
+        about = _message(job, program) or around.logs[:1] or _printed_words(program)[:2]
+        about = about or describing_words(own_comment(job.comments))[:3]
         return joined(name, *(about or [PRINTERS[name]]))
     if tool in FETCHERS | SQL_CLIENTS:
         work = slug_of(name.removeprefix(tool))
@@ -178,7 +194,7 @@ def _in_context(
         doing = [word for word in arguments if not is_vague(word)]
         doing.sort(key=lambda word: not is_job_word(word))
         if doing and not needs_context(doing[0]):  # A comment would only make it longer.
-            context = replace(around, comment=[]).context_for(name)
+            context = in_line
         if context or doing:
             return joined(context, *(first_new(context, doing) or first_new(context, [name])))
         if name:  # Whose it is and how often it runs are all that the line tells.
@@ -186,8 +202,23 @@ def _in_context(
     elif needs_context(name) or len(name) <= 2:
         # A framework's own tasks, such as `schedule:run`, are known by the framework.
         runner = tool if tool in TASK_RUNNERS - VAGUE and "-" in name else ""
-        return _with_context(context or runner or _owner(program), name)
+        paths = [path_word(word) for word in operands_of(program.arguments) if is_path(word)]
+        target = first_new(name, [word for word in paths if word in arguments and len(name) > 2])
+        return _with_context(context or runner or "".join(target) or _owner(program), name)
     return name
+
+
+def _described(name: str, tool: str, job: Unnamed) -> str:
+    """Words of a comment, which often strays from its job, so only for a name that needs them."""
+    is_stock_tool = tool in FETCHERS | CLIENTS or tool in SUBCOMMAND_TOOLS
+    if is_vague(name) or INTERPRETER.fullmatch(name):
+        words = describing_words(job.comments)
+    elif is_stock_tool or len(set(parts_of(name)) - VAGUE) == 1:
+        words = describing_words(own_comment(job.comments))
+    else:
+        return ""
+    described = joined(*words[:3])
+    return "" if is_vague(described) else described
 
 
 def _with_context(context: str, name: str) -> str:
@@ -202,6 +233,13 @@ def _owner(program: Program, user: str = "") -> str:
     """The account that runs it or holds it, which is often named after the project."""
     homes = re.findall(r"/home/([\w.-]+)", " ".join([parent_of(program.path), *program.places]))
     return next((word for word in (user, *homes) if not is_vague(word)), "")
+
+
+def _message(job: Unnamed, program: Program) -> list[str]:
+    """What it says, if that goes only to a log or to cron. Anywhere else it may be a passphrase."""
+    is_alone = all(each is program or each.name in PREAMBLE for each in job.programs)
+    is_logged = all(map(LOG.search, program.files))
+    return message_words(program.arguments) if is_alone and is_logged else []
 
 
 def _printed_words(program: Program) -> list[str]:

@@ -15,7 +15,8 @@ VAGUE = word_set(
 # Folders that many projects have, though a script of that name would say something.
 COMMON_FOLDERS = word_set(
     """apps httpdocs vhosts sites source sources target shared vendor storage util utils tools
-    common core custom misc modules repo repos git github docker python php sh bash shell volume"""
+    common core custom misc modules repo repos git github docker python php sh bash shell volume
+    admin helpers includes internal private plugins packages services releases ops infra"""
 )
 # What a subcommand or an endpoint starts with, as in `fetch-odds`. Words that also name accounts,
 # such as `backup` and `deploy`, are left out, because passwords are made from those.
@@ -27,16 +28,26 @@ ACTIONS = word_set(
     refresh regenerate reindex remind remove renew resend retrain retry rotate run scan scrape send
     submit sweep sync synchronize trigger trim update upload vacuum validate verify warm"""
 )
+# Kinds of program, of which a project may have several.
+WORKERS = word_set(
+    """worker scraper crawler spider parser logger updater checker collector fetcher importer
+    exporter indexer listener processor cleaner pipeline scheduler handler launcher"""
+)
+# What jobs work on, less what could give access, as a session does, or hold any text.
+SUBJECTS = word_set(
+    """activity analytics article attendance balance billing cache calendar campaign catalog
+    currency database db disk event feed file forecast history image inventory job lead log
+    media metric news newsletter price product quote ranking rate result sale score
+    sitemap stat statistic stock task thumbnail total usage video weather"""
+)
 # Names that leave a reader asking "of what?".
-NEEDS_CONTEXT = ACTIONS | word_set(
-    """install monitor watch worker restart stop test bot service daemon client hourly daily nightly
-    weekly monthly all backup deploy scraper crawler spider runspider parser logger updater checker
-    collector fetcher importer exporter indexer listener processor cleaner pipeline scheduler
-    schedule startup boot gunicorn uvicorn git add commit docker compose up down go cargo auto do
-    handler launcher"""
+NEEDS_CONTEXT = (ACTIONS | WORKERS) | word_set(
+    """install monitor watch restart stop test bot service daemon client hourly daily nightly weekly
+    monthly all backup deploy runspider schedule startup boot gunicorn uvicorn git add commit docker
+    compose up down go cargo auto do"""
 )
 # An argument of an unknown program may be a password, unless it is made of words such as these.
-JOB_WORDS = ACTIONS | word_set(
+JOB_WORDS = (ACTIONS | SUBJECTS) | word_set(
     """minutely hourly daily nightly weekly monthly quarterly yearly morning noon afternoon evening
     night midnight day week month year hour minute today tomorrow yesterday weekday weekend frequent
     full incremental incr diff delta quick fast slow all new old stale expired pending failed due
@@ -45,13 +56,10 @@ JOB_WORDS = ACTIONS | word_set(
     frontend backend alert audit backup deploy digest index monitor queue reminder report reset
     restore rollup save schedule scrub snapshot summary train upgrade watch watchdog health
     healthcheck heartbeat keepalive maintenance housekeeping ping tick renewal retention account
-    activity analytics article attendance balance billing booking cache calendar campaign cart
-    catalog cert certificate comment contact content currency customer data database db disk email
-    event feed file forecast history image inventory invoice job lead log mail media message metric
-    news newsletter notification order payment payout pipeline post price product quote ranking rate
-    record result sale score search session sitemap sms stat statistic stock subscription task temp
-    thumbnail ticket total transaction trial usage user video weather worker cron default always fix
-    list count sum filter match hello world alive running working"""
+    booking cart cert certificate contact customer data email invoice mail message notification
+    order payment payout pipeline record session sms subscription temp ticket transaction trial user
+    comment content post search worker cron default always fix list count sum filter match hello
+    world alive running working"""
 )
 # What a comment says of every job, or of its schedule.
 FILLER = word_set(

@@ -12,7 +12,9 @@ from provisioning.importers.shell.naming.lexicon import (
     COMMON_FOLDERS,
     JOB_WORDS,
     NEEDS_CONTEXT,
+    SUBJECTS,
     VAGUE,
+    WORKERS,
 )
 from provisioning.importers.shell.programs import SCRIPT
 from provisioning.importers.shell.vocabulary import suggests_secret
@@ -25,9 +27,9 @@ EXTENSIONS = re.compile(
 VERSION = re.compile(r"[-_]v?\d+(?:\.\d+)+(?:-SNAPSHOT)?$")
 # Long options and fields of a request whose value says which job this is.
 NAMING_KEY = re.compile(
-    r"(?:\w+[-_])?(?:task|job|mode|type|kind|action|command|cmd|queue|group|site|source|target|db"
-    r"|database|table|profile|env|period|interval|frequency|region|country|city|lang|market"
-    r"|category|report|app|application|service|project|module|route|feed|scope|step|stage)"
+    r"(?:\w+[-_])?(?:mode|type|kind|action|command|cmd|queue|group|site|source|target|table|profile"
+    r"|env|period|interval|frequency|region|country|city|lang|market|category|report|app"
+    r"|application|service|project|module|route|scope|step|stage)"
     r"|name|dbname"
 )
 
@@ -73,6 +75,14 @@ def is_subcommand(word: str, clues: Clues) -> bool:
     # A passphrase has three words or more, and could end in any.
     verbs = parts if len(parts) == 2 else [*parts[:1], *_humps_of(word.rpartition(":")[2])[:1]]
     return bool(is_plain and len(parts) > 1 and ACTIONS.intersection(verbs))
+
+
+def is_naming_key(key: str) -> bool:
+    """Whether the value of this long option or field says which job it is, and so is no secret."""
+    thing = re.sub(r"[-_]name$", "", key)
+    last = re.split("[-_]", thing)[-1]
+    is_subject = {last, last.removesuffix("s")} & (SUBJECTS | WORKERS)
+    return bool(is_subject or NAMING_KEY.fullmatch(thing)) and not suggests_secret(key)
 
 
 def _humps_of(word: str) -> list[str]:
