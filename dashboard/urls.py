@@ -10,6 +10,7 @@ from dashboard.views import (
     maintenance,
     metrics,
     refusals,
+    retiring,
 )
 from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels, triage, undo
 from dashboard.views.runs import costs, history, reliability
@@ -41,12 +42,12 @@ urlpatterns = [
     path("tasks/<int:pk>/connect/", connect.connect_page),
     path("tasks/<int:pk>/gauges/", task.gauge_history),
     path("tasks/<int:pk>/lanes/forget/", lanes.forget),
-    path("tasks/<int:pk>/retire/", task.retire, {"model": Task}),
-    path("tasks/<int:pk>/unretire/", task.unretire),
+    path("tasks/<int:pk>/retire/", retiring.retire, {"model": Task}),
+    path("tasks/<int:pk>/unretire/", retiring.unretire_task),
     path("services/", service_list.service_list),
     path("services/<int:pk>/", service.service_page),
-    path("services/<int:pk>/unretire/", service.unretire),
-    path("services/<int:pk>/retire/", task.retire, {"model": Service}),
+    path("services/<int:pk>/unretire/", retiring.unretire_service),
+    path("services/<int:pk>/retire/", retiring.retire, {"model": Service}),
     path("services/<int:pk>/refusals/dismiss/", refusals.dismiss),
     path("maintenance/", maintenance.window_list),
     path("maintenance/new/", maintenance.new_window),

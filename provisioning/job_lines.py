@@ -46,7 +46,7 @@ class JobLines:
 def job_lines(task: Task, site_url: str, command: str = "", key: str = "") -> JobLines:
     """`command` is as typed in a shell. With no `key`, the client uses its own settings."""
     times, job = crontab_times(task), _as_one_command(command or EXAMPLE_COMMAND)
-    url = f"{site_url}/ping/{task.uuid}" if task.uuid else ""
+    url = task.ping_url(site_url)
     curl = f"curl -fsS -m 10 --retry 3 -o /dev/null{' -X POST' * task.post_only}"
     with_curl = f'U={quoted(url)}; {curl} "$U/start"; {job}; {curl} "$U/$?"'
     settings = f"TRUANT_URL={quoted(site_url)} TRUANT_KEY={quoted(key)} " if key else ""

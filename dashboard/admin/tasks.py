@@ -16,6 +16,7 @@ from dashboard.admin.base import TruantAdmin, folded
 from dashboard.admin.gated import MANAGE
 from dashboard.forms.catalog import TaskForm
 from dashboard.server.gate import access_of, actor_of
+from dashboard.views.tasks.task_facts import task_status
 from issues.retirement import retire_services, retire_tasks
 from notifications.models import Channel
 from truant.accounts.dependencies import visible_references
@@ -26,8 +27,6 @@ from truant.catalog.operations import save_services, save_tasks, unretire_servic
 from truant.catalog.policy import load_policy
 from truant.catalog.secret_urls import mask_url
 from truant.judge.durations import format_duration
-from truant.judge.schedules.errors import ScheduleError
-from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.threshold_origins import threshold_origins
 from truant.judge.times import as_datetime
 from truant.runs.protocols.ping_filters import FILTER_FIELDS
@@ -151,7 +150,7 @@ class TaskAdmin(_KeepsHistory):
         return doubtful_references(declared, access.visible(Task.objects.all()))
 
     def view_on_site(self, task: Task) -> str:
-        return f"/tasks/{task.pk}/"
+        return task.get_absolute_url()
 
     @admin.display(description="Schedule")
     def declared(self, task: Task) -> str:
@@ -161,7 +160,7 @@ class TaskAdmin(_KeepsHistory):
 
     @admin.display(description="Ping URL")
     def ping_url(self, task: Task) -> str:
-        return f"{settings.SITE_URL}/ping/{task.uuid}"
+        return task.ping_url(settings.SITE_URL)
 
     @admin.display(description="Assigned channels")
     def assigned_channels(self, task: Task) -> str:
@@ -175,12 +174,11 @@ class TaskAdmin(_KeepsHistory):
 
     @admin.display(description="As saved")
     def reading(self, task: Task) -> str:
-        if not task.schedule and task.every is None:
+        status = task_status(task, scan_is_overdue=False)
+        if status.schedule_error:
+            return f"It cannot be read. {status.schedule_error}"
+        if (schedule := status.schedule) is None:
             return "None is declared. Unless gauges give its due times, it cannot be missed."
-        try:
-            schedule = parse_schedule(task.schedule, task.timezone, task.dialect, task.every)
-        except ScheduleError as error:
-            return f"It cannot be read. {error}"
         author = Origin(task.schedule_origin or Origin.IMPORT).label.lower()
         text = f"{schedule.words()}. Set by {author}."
         due = None if schedule.every else schedule.next_after(timezone.now().timestamp())

@@ -15,7 +15,7 @@ from dashboard.api.paging import Listing
 from dashboard.api.rows import find_managed, managed
 from dashboard.api.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
-from truant.accounts.delegation import vet
+from truant.accounts.delegation import team_for_key, vet
 from truant.accounts.models import Role
 from truant.catalog.keys import issue_key, move_key, revoke_keys
 from truant.catalog.models import MAX_SERVICE_NAME, KeyAccess, ReportKey, Team
@@ -128,7 +128,7 @@ def _team_for(request: HttpRequest, service: str, name: str | None) -> Team | No
     access = access_of(request)
     access.require(Role.ADMIN, service)
     if not name:
-        return None if access.may(Role.ADMIN) else access.team_of(service)
+        return team_for_key(access, service)
     if team := managed(request, Team.objects.filter(name=name)).first():
         return team
     raise HttpError(422, f'team: there is no team "{name}" that you manage.')

@@ -67,7 +67,7 @@ def _addresses(task: Task, version: int) -> Json:
     url = _url_of(task, version)
     return {
         "uuid": str(task.uuid),
-        "ping_url": f"{site.SITE_URL}/ping/{task.uuid}",
+        "ping_url": task.ping_url(site.SITE_URL),
         "update_url": url,
         "pause_url": f"{url}/pause",
         "resume_url": f"{url}/resume",

@@ -47,7 +47,7 @@ class ThresholdField(forms.CharField):
             size, unset = 50, f", such as rows >= 1000; duration < 20m{unset}"
         super().__init__(
             required=False,
-            label=threshold.name.replace("_", " ").capitalize(),
+            label=threshold.label,
             help_text=escape(f"{threshold.meaning}{unset}."),
             widget=forms.Select
             if threshold.unit is Unit.FLAG

@@ -22,8 +22,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 from django.utils.crypto import salted_hmac
-from django.utils.http import url_has_allowed_host_and_scheme
 
+from dashboard.server.local_paths import is_local_path
 from dashboard.server.middleware import View
 from dashboard.server.sealing import seal, unseal
 from truant.accounts.models import Submission
@@ -156,5 +156,4 @@ def _lead_to(request: HttpRequest, location: str, warning: str) -> HttpResponse:
 
 def _page_of_form(request: HttpRequest) -> str:
     page = urlsplit(request.headers.get("Referer", ""))._replace(scheme="", netloc="").geturl()
-    is_local = page.startswith("/") and url_has_allowed_host_and_scheme(page, None)
-    return page if is_local else request.get_full_path()
+    return page if is_local_path(page) else request.get_full_path()

@@ -12,10 +12,10 @@ from typing import Any
 from django.db.models import Count, Exists, Max, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
-from django.utils.text import Truncator
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, gated
+from dashboard.templatetags.triage import subject
 from issues.models import Action, HistoryEntry, Issue, Status
 from truant.accounts.access import Access
 
@@ -62,8 +62,7 @@ def _newly_opened(
         {
             "key": f"{issue.pk}:{entry.episode}",
             "url": issue.get_absolute_url(),
-            "text": Truncator(issue.task.name if issue.task else issue.service.name).chars(80)
-            + f" ({issue.get_kind_display().lower()})",
+            "text": subject(issue),
             "age": (now - entry.at).total_seconds(),
         }
         for issue, entry in reversed(by_issue.items())

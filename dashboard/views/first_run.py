@@ -4,24 +4,23 @@ from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from dashboard.server.gate import access_of, actor_of, gated
-from dashboard.views.guards import (
+from dashboard.server.gate import access_of, gated
+from dashboard.views.guards import submitted
+from dashboard.views.permissions import (
     ADD_KEY,
     ADD_TASK,
     may_configure,
     may_configure_somewhere,
-    submitted,
 )
+from dashboard.views.report_keys import create_key_for
 from dashboard.views.site_address import site_address
 from notifications.setup_gaps import setup_gaps
 from scanner.models import Connection
 from truant.accounts.models import Role
-from truant.catalog.keys import issue_key
-from truant.catalog.models import MAX_SERVICE_NAME, ReportKey, Task
+from truant.catalog.models import MAX_SERVICE_NAME, Task
 from truant.catalog.validators import validate_printable
 
 
@@ -55,12 +54,6 @@ def new_key(request: HttpRequest) -> HttpResponse:
         form.add_error("service", "No team that you are an admin of owns this name.")
         return _page(request, status=400, key_form=form)
     return _page(request, key=create_key_for(request, service), key_form=form)
-
-
-def create_key_for(request: HttpRequest, service: str) -> str:
-    """The caller has checked that the user may. A key from a team's admin belongs to the team."""
-    team = None if may_configure(request, ADD_KEY, None) else access_of(request).team_of(service)
-    return issue_key(ReportKey(service=service, team=team), timezone.now(), actor_of(request))
 
 
 def _page(request: HttpRequest, status: int = 200, **context: object) -> HttpResponse:

@@ -1,38 +1,16 @@
-"""What views share: who may configure, how a form is sent, and where it returns to."""
+"""What views share about a form: whether it was sent, what it names, and where it returns to."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.contrib.auth.backends import ModelBackend
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
-from django.utils.http import url_has_allowed_host_and_scheme
 
-from dashboard.server.gate import access_of
-from dashboard.server.middleware import View
-from truant.accounts.access import Subject
-from truant.accounts.models import Role
+from dashboard.server.local_paths import is_local_path
 
-ADD_KEY = "catalog.add_reportkey"
-ADD_TASK = "catalog.add_task"
-CHANGE_TASK = "catalog.change_task"
-CHANGE_OVERRIDE = "catalog.change_override"
-
-
-def may_configure(request: HttpRequest, permission: str, subject: Subject) -> bool:
-    """Whether the user is an admin over `subject`, or was given this one permission of an admin."""
-    access = access_of(request)
-    if access.may(Role.ADMIN, subject):
-        return True
-    # Only a stored permission counts: one that comes from a team's role is not instance-wide.
-    return access.sees_everything and ModelBackend().has_perm(request.user, permission)
-
-
-def may_configure_somewhere(request: HttpRequest, permission: str) -> bool:
-    """Whether `may_configure` holds for any subject: for showing a button or an empty form."""
-    return access_of(request).may_somewhere(Role.ADMIN) or may_configure(request, permission, None)
+# A longer number may not fit a column of the database.
+_MOST_DIGITS = 18
 
 
 def submitted(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -41,18 +19,6 @@ def submitted(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(view)
     def guarded(request: HttpRequest, **route: Any) -> HttpResponse:
         return view(request, **route) if request.method == "POST" else redirect("/")
-
-    return guarded
-
-
-def with_a_password(view: View) -> View:
-    """Refuse a user who has none. One set here would outlast their removal from the directory."""
-
-    @wraps(view)
-    def guarded(request: Any) -> HttpResponse:
-        if not request.user.has_usable_password():
-            raise PermissionDenied
-        return view(request)
 
     return guarded
 
@@ -74,5 +40,10 @@ def way_back(request: HttpRequest) -> str:
 
 def local_path(wanted: str) -> str:
     """The path if it stays on this site, or else the inbox's."""
-    local = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-    return wanted if local else "/"
+    return wanted if is_local_path(wanted) else "/"
+
+
+def posted_id(request: HttpRequest, name: str) -> int:
+    """The id in this input, or 0, which no row has, if it holds anything else."""
+    text = request.POST.get(name, "")
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else 0

@@ -68,11 +68,6 @@ def schedule(request: HttpRequest) -> JsonResponse:
     return _answer(not stale and not blind, {"stale": stale} | ({"blind": blind} if blind else {}))
 
 
-def verdicts_are_stale(now: datetime) -> bool:
-    """Whether judging has stopped, or goes on without the reports that jobs are sending."""
-    return scan_overdue(now) is not None or uptime.is_stalled(now.timestamp())
-
-
 def _answer(ok: bool, body: dict[str, Any]) -> JsonResponse:
     return JsonResponse(body, status=200 if ok else 503)
 

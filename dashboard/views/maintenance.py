@@ -13,8 +13,9 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from dashboard.forms.maintenance import OpenWindowForm
 from dashboard.server.gate import access_of, actor_of, gated
-from dashboard.views.guards import local_path, may_configure_somewhere, posted, submitted, way_back
+from dashboard.views.guards import local_path, posted, posted_id, submitted, way_back
 from dashboard.views.paging import paginate
+from dashboard.views.permissions import may_configure_somewhere
 from notifications.maintenance import end_windows, next_opening, open_until, unfinished_windows
 from notifications.models import MaintenanceWindow
 from notifications.window_access import find_window, visible_windows
@@ -86,9 +87,8 @@ def new_window(request: HttpRequest) -> HttpResponse:
 @gated
 @submitted
 def end_window(request: HttpRequest) -> HttpResponse:
-    pk = request.POST.get("window", "")[:18]
     access = access_of(request)
-    if (window := find_window(int(pk) if pk.isdecimal() else 0, access)) is None:
+    if (window := find_window(posted_id(request, "window"), access)) is None:
         raise Http404
     access.require(Role.RESPONDER, window)
     if end_windows([window], timezone.now(), actor_of(request)):

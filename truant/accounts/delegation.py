@@ -41,6 +41,11 @@ def trust_address(row: Any, entered: Collection[str]) -> None:
         row.is_restricted = False
 
 
+def team_for_key(access: Access, service: str) -> Team | None:
+    """Whose a new report key is, unless a team is named. A team's admin makes it for the team."""
+    return None if access.may(Role.ADMIN) else access.team_of(service)
+
+
 def _check_owner(access: Access, row: Any) -> None:
     """The row must be the user's both before and after the edit."""
     if isinstance(row, TeamOwned):

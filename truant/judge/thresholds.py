@@ -107,6 +107,10 @@ class Threshold:
     unset: str
     """The word for None, where that is the default."""
 
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
     def parse(self, value: object) -> Value:
         """The stored form of what a person typed. Raises ValueError with the cause."""
         text = str(value).strip().lower()

@@ -14,7 +14,8 @@ from django.views.decorators.http import require_http_methods, require_safe
 from dashboard.forms.accounts import NewPasswordForm
 from dashboard.forms.tokens import TokenForm
 from dashboard.server.gate import actor_of, open_to_every_user
-from dashboard.views.guards import posted, submitted, with_a_password
+from dashboard.views.accounts.password_needed import with_a_password
+from dashboard.views.guards import posted, submitted
 from truant.accounts.members import teams_in_words
 from truant.accounts.models import ApiToken, Authenticator
 from truant.accounts.roles import roles_in_words

@@ -13,7 +13,8 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.forms.accounts import ChangeTwoFactorForm, TwoFactorForm
 from dashboard.server.gate import actor_of, open_to_every_user
-from dashboard.views.guards import posted, with_a_password
+from dashboard.views.accounts.password_needed import with_a_password
+from dashboard.views.guards import posted
 from truant.accounts import totp
 
 _NEW_SECRET = "new_totp_secret"

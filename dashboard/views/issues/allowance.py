@@ -5,16 +5,17 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from dashboard.forms.catalog import ThresholdField
-from dashboard.forms.stale import RefusesStale, lock_row
+from dashboard.forms.stale import RefusesStale
 from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, is_saving, may_configure, posted
+from dashboard.views.guards import is_saving, posted
+from dashboard.views.permissions import CHANGE_OVERRIDE, may_configure
+from dashboard.views.tasks.configuring import locked_if_saving, override_to_edit
 from dashboard.views.tasks.task_facts import task_evidence, task_status
 from dashboard.views.tasks.timeline import failure_in_words, gauge_timeline, reported_runs
 from issues.models import Issue
@@ -24,7 +25,6 @@ from truant.accounts.access import Access
 from truant.catalog.models import Override, Task
 from truant.catalog.operations import save_overrides
 from truant.catalog.policy import load_policy
-from truant.catalog.task_overrides import override_for_task
 from truant.judge.diagnosis import find_patterns
 from truant.judge.durations import format_duration
 from truant.judge.past_runs import PastRun, suggest_allowance
@@ -68,12 +68,10 @@ def allow_longer(request: HttpRequest, pk: int) -> HttpResponse:
     task, name = issue.task, issue.evidence.threshold_to_raise
     if task is None or name is None:
         raise Http404
-    for_instance = may_configure(request, CHANGE_OVERRIDE, None)
     form = None
     if saving := is_saving(request):
-        with transaction.atomic():
-            lock_row(Task, task.pk)
-            form = AllowanceForm(request.POST, override_for_task(task, for_instance), name)
+        with locked_if_saving(request, task.pk):
+            form = AllowanceForm(request.POST, override_to_edit(request, task), name)
             if form.is_valid():
                 save_overrides([form.instance], timezone.now(), actor_of(request))
                 messages.success(request, f"Saved. Its {name} is now {_value(form)}.")
@@ -82,9 +80,7 @@ def allow_longer(request: HttpRequest, pk: int) -> HttpResponse:
     context = _suggestion(issue, task, name, policy, access_of(request))
     if form is None:
         offered = {"value": request.GET.get("value", format_duration(context["suggested"]))}
-        form = AllowanceForm(
-            posted(request) or offered, override_for_task(task, for_instance), name
-        )
+        form = AllowanceForm(posted(request) or offered, override_to_edit(request, task), name)
     if form.is_valid():
         preview = preview_override(form.instance, timezone.now())
         context |= {

@@ -9,11 +9,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, may_configure
 from dashboard.views.issues.details import details_in_words
 from dashboard.views.issues.evidence import issue_evidence
 from dashboard.views.issues.folded import HAS_FOLDED, MOST_FOLDED_SHOWN
 from dashboard.views.paging import paginate
+from dashboard.views.permissions import CHANGE_OVERRIDE, may_configure
 from issues.blindness import judged_until
 from issues.models import TRUANT, Issue
 from issues.owners import usernames

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.guards import submitted, way_back
+from dashboard.views.guards import posted_id, submitted, way_back
 from dashboard.views.issues.triage import carry_out, refuse
 from issues.models import Action, Issue, UndoableAction
 from issues.transition import Refused, Triage
@@ -26,8 +26,7 @@ def take_back(request: HttpRequest) -> HttpResponse:
     """`ticket` names the action. With `acknowledge`, its issues are acknowledged instead."""
     if not access_of(request).may_somewhere(Role.RESPONDER):
         raise PermissionDenied
-    now, ticket = timezone.now(), request.POST.get("ticket", "")
-    pk = int(ticket) if ticket.isdecimal() and len(ticket) < 19 else 0
+    now, pk = timezone.now(), posted_id(request, "ticket")
     if not (action := undoable_by(request.user.pk, now).filter(pk=pk).first()):
         return refuse(request, 409, "It is too late to undo that. Change it by hand instead.")
     try:

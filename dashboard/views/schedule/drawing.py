@@ -1,9 +1,8 @@
 """Where the timeline's bars and ticks go, and what each says. Places are percentages."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from django.utils.html import format_html_join
@@ -11,6 +10,7 @@ from django.utils.safestring import SafeString
 
 from dashboard.templatetags.formats import duration
 from dashboard.views.schedule.rows import Row
+from dashboard.views.time_axis import round_moments
 from scanner.upcoming.overlaps import MOST_NAMED
 from scanner.upcoming.slots import Slot, SlotState, TaskPlan
 from scanner.upcoming.window import Window
@@ -61,17 +61,14 @@ class Scale:
         return f"{local:%a} {local.day} {local:%b %H:%M}"
 
     def ticks(self) -> Iterator[Tick]:
-        """At round times of the viewer's clock. An hour that it repeats has two."""
+        """At round times of the viewer's clock."""
         start, end = self.window
         minutes = next(m for m in _MINUTES_BETWEEN_TICKS if 60 * m * _MOST_TICKS >= end - start)
-        stride = 60 * math.gcd(minutes, 15)  # Every zone's offset is a multiple of 15 minutes.
-        for moment in range(math.ceil(start / stride) * stride, math.ceil(end), stride):
+        for moment in round_moments(start, end, 60 * minutes, self.zone):
             local = datetime.fromtimestamp(moment, self.zone)
-            on_the_clock = local.replace(tzinfo=UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-            if not on_the_clock % timedelta(minutes=minutes):
-                is_midnight = not (local.hour or local.minute)
-                label = f"{local:%a} {local.day}" if is_midnight else f"{local:%H:%M}"
-                yield Tick(self.x(moment), label, is_midnight)
+            is_midnight = not (local.hour or local.minute)
+            label = f"{local:%a} {local.day}" if is_midnight else f"{local:%H:%M}"
+            yield Tick(self.x(moment), label, is_midnight)
 
 
 @dataclass(frozen=True, slots=True)

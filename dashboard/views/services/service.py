@@ -1,17 +1,16 @@
-"""The page of a service in one environment, and bringing a retired one back."""
+"""The page of a service in one environment."""
 
 from urllib.parse import urlencode
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
-from dashboard.server.gate import access_of, actor_of, find, gated
+from dashboard.server.gate import access_of, find, gated
 from dashboard.views.filters import ServiceTaskFilter
-from dashboard.views.guards import ADD_TASK, may_configure
 from dashboard.views.maintenance import window_lines
+from dashboard.views.permissions import ADD_TASK, may_configure
 from dashboard.views.services.summaries import summaries_of
 from dashboard.views.tasks.task_list import task_table
 from issues.blindness import judged_until
@@ -20,7 +19,6 @@ from notifications.maintenance import unfinished_windows
 from notifications.routing.listeners import listeners_of
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task
-from truant.catalog.operations import unretire_services
 
 MOST_ISSUES = 10
 MOST_ENVIRONMENTS = 12
@@ -59,13 +57,3 @@ def service_page(request: HttpRequest, pk: int) -> HttpResponse:
         **task_table(request, ServiceTaskFilter(request, service)),
     }
     return render(request, "services/service.html", context)
-
-
-@gated
-@require_POST
-def unretire(request: HttpRequest, pk: int) -> HttpResponse:
-    rows = access_of(request).visible(Service.objects.filter(pk=pk))
-    service = find(request, rows, pk, Role.RESPONDER)
-    unretire_services(rows, timezone.now(), actor_of(request))
-    messages.success(request, "Un-retired. Its tasks are judged from their next due times.")
-    return redirect(service)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from issues.blindness import scan_overdue
+from dashboard.views.staleness import verdicts_are_stale
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses
 from truant.accounts.access import Access
 from truant.catalog.models import Health, Service
@@ -37,5 +37,5 @@ def summaries_of(
     services: Sequence[Service], access: Access, now: datetime
 ) -> list[ServiceSummary]:
     rows = access.visible(Service.objects.filter(pk__in=[service.pk for service in services]))
-    statuses = {one.id: one for one in service_statuses(rows, scan_overdue(now) is not None)}
+    statuses = {one.id: one for one in service_statuses(rows, verdicts_are_stale(now))}
     return [ServiceSummary(service, statuses.get(service.pk)) for service in services]

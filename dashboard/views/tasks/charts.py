@@ -6,6 +6,7 @@ from django.utils.html import format_html, format_html_join
 from dashboard.templatetags.drawing import BAR_HEIGHTS
 from dashboard.templatetags.formats import duration, exact, number
 from dashboard.views.tasks.timeline import Timeline
+from dashboard.views.time_axis import round_moments
 from truant.judge.past_runs import PastRun
 from truant.judge.times import as_datetime
 
@@ -48,11 +49,7 @@ def timeline_shapes(timeline: Timeline) -> str:
 def _ticks(timeline: Timeline) -> list[tuple[float, str]]:
     span = timeline.end - timeline.start
     step = next((step for step in _STEPS if span / step <= 5), _STEPS[-1])
-    ahead = timezone.localtime(as_datetime(timeline.start)).utcoffset()
-    first = (
-        timeline.start + step - (timeline.start + (ahead.total_seconds() if ahead else 0)) % step
-    )
-    moments = (first + step * n for n in range(int((timeline.end - first) // step) + 1))
+    moments = round_moments(timeline.start, timeline.end, step, timezone.get_current_timezone())
     label = "%H:%M" if step < 86_400 else "%-d %b"
     return [
         (at, timezone.localtime(as_datetime(at)).strftime(label))

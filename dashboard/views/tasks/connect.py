@@ -12,10 +12,11 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.forms.tasks import JobLinesForm
 from dashboard.server.gate import actor_of, gated
-from dashboard.views.first_run import create_key_for
-from dashboard.views.guards import ADD_KEY, ADD_TASK, CHANGE_TASK, may_configure, posted
+from dashboard.views.guards import posted
+from dashboard.views.permissions import ADD_KEY, ADD_TASK, CHANGE_TASK, may_configure
+from dashboard.views.report_keys import create_key_for
 from dashboard.views.site_address import site_address
-from dashboard.views.tasks.editing import find_to_configure
+from dashboard.views.tasks.configuring import find_to_configure
 from dashboard.views.tasks.figures import past_figures
 from provisioning.importers.crontab import MAX_COMMAND_BYTES
 from provisioning.job_lines import EXAMPLE_COMMAND, job_lines

@@ -1,6 +1,5 @@
 """Adding a task, and editing its schedule, description and tags."""
 
-from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -15,20 +14,19 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from dashboard.forms.stale import lock_row
 from dashboard.forms.tasks import EditTaskForm, NewTaskForm
-from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import (
+from dashboard.server.gate import access_of, actor_of, gated
+from dashboard.views.guards import is_saving, posted
+from dashboard.views.permissions import (
     ADD_TASK,
     CHANGE_TASK,
-    is_saving,
     may_configure,
     may_configure_somewhere,
-    posted,
 )
+from dashboard.views.tasks.configuring import find_to_configure, locked_if_saving
 from dashboard.views.tasks.schedule_preview import preview_schedule
 from truant.accounts.models import Role
-from truant.catalog.models import Service, Task
+from truant.catalog.models import Service
 from truant.catalog.operations import save_services, save_tasks
 from truant.judge.facts import DEFAULT_ENVIRONMENT
 from truant.judge.schedules.zones import zone_names
@@ -72,8 +70,7 @@ def add_task(request: HttpRequest) -> HttpResponse:
 @gated
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_task(request: HttpRequest, pk: int) -> HttpResponse:
-    with transaction.atomic() if is_saving(request) else nullcontext():
-        lock_row(Task, pk)
+    with locked_if_saving(request, pk):
         task = find_to_configure(request, pk, CHANGE_TASK)
         if task.is_queue:
             raise Http404
@@ -81,17 +78,9 @@ def edit_task(request: HttpRequest, pk: int) -> HttpResponse:
         if form.is_valid() and is_saving(request):
             save_tasks([form.instance], timezone.now(), actor_of(request))
             messages.success(request, "Saved.")
-            return redirect(f"/tasks/{pk}/")
+            return redirect(task)
     may_open_admin = request.user.is_staff or access_of(request).may(Role.ADMIN, task.service)
     return _page(request, form, task=task, may_open_admin=may_open_admin)
-
-
-def find_to_configure(request: HttpRequest, pk: int, permission: str) -> Task:
-    """Another team's task is 404, and one that the user may only see is 403."""
-    task = find(request, Task.objects.select_related("service__team"), pk)
-    if not may_configure(request, permission, task.service):
-        raise PermissionDenied
-    return task
 
 
 def _page(request: HttpRequest, form: EditTaskForm, **context: Any) -> HttpResponse:

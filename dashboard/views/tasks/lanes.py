@@ -6,6 +6,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.server.gate import actor_of, find, gated
+from dashboard.views.guards import posted_id
 from scanner.lanes.forgetting import CannotForget, forget_lanes
 from truant.accounts.models import Role
 from truant.catalog.models import Task
@@ -16,8 +17,8 @@ from truant.judge.lanes import LaneKind
 def forget(request: HttpRequest, pk: int) -> HttpResponse:
     """Each `lane` is a kind, a colon and a name."""
     task = find(request, Task.objects.all(), pk, Role.RESPONDER)
-    issue = request.POST.get("issue", "")
-    back = f"/issues/{issue}/" if issue.isascii() and issue.isdecimal() else f"/tasks/{pk}/"
+    issue = posted_id(request, "issue")
+    back = f"/issues/{issue}/" if issue else task.get_absolute_url()
     pairs = (text.partition(":") for text in request.POST.getlist("lane"))
     if wanted := [(LaneKind(kind), name) for kind, _, name in pairs if kind in list(LaneKind)]:
         try:

@@ -1,17 +1,15 @@
-"""A task's page, its history from gauges, and retiring it or its service."""
+"""A task's page, and its history from gauges, which that page loads."""
 
 from dataclasses import replace
 from typing import Any
 
-from django.contrib import messages
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_safe
 
-from dashboard.server.gate import access_of, actor_of, find, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, CHANGE_TASK, may_configure
+from dashboard.server.gate import access_of, find, gated
+from dashboard.views.permissions import CHANGE_OVERRIDE, CHANGE_TASK, may_configure
 from dashboard.views.runs.reliability import recent_record
 from dashboard.views.tasks.chain import chain_of
 from dashboard.views.tasks.charts import timeline_shapes
@@ -26,13 +24,11 @@ from dashboard.views.tasks.timeline import (
     reported_timeline,
 )
 from issues.blindness import judged_until, scan_overdue
-from issues.retirement import retire_services, retire_tasks
 from scanner.clients.http import ConnectionFailure
 from scanner.lanes.shown import lanes_of
 from truant.accounts.models import Role
 from truant.catalog.dependencies.links import ANY_DEPENDENCY
-from truant.catalog.models import Service, Task
-from truant.catalog.operations import unretire_services, unretire_tasks
+from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
 from truant.judge.clocks.host_clocks import wrong_clocks_in_words
 from truant.judge.diagnosis import find_patterns
@@ -104,38 +100,6 @@ def gauge_history(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "pages/gauge_history.html", context)
 
 
-@gated
-@require_http_methods(["GET", "HEAD", "POST"])
-def retire(request: HttpRequest, pk: int, model: type[Task] | type[Service]) -> HttpResponse:
-    rows: QuerySet[Any] = access_of(request).visible(model.objects.filter(pk=pk))
-    subject = find(request, rows, pk, Role.RESPONDER)
-    back = f"/tasks/{pk}/" if model is Task else f"/services/{pk}/"
-    if request.method != "POST":
-        context = {"subject": subject, "is_task": model is Task, "back": back}
-        return render(request, "pages/retire.html", context)
-    operation = retire_tasks if model is Task else retire_services
-    operation(rows, timezone.now(), actor_of(request))
-    messages.success(request, "Retired. It comes back if it runs again.")
-    return redirect(back)
-
-
-@gated
-@require_POST
-def unretire(request: HttpRequest, pk: int) -> HttpResponse:
-    """The task comes back, or its whole service if the form asks for that."""
-    access = access_of(request)
-    task = find(request, Task.objects.all(), pk, Role.RESPONDER)
-    if "service" in request.POST:
-        unretire_services(
-            access.visible(Service.objects.filter(pk=task.service_id)),
-            timezone.now(),
-            actor_of(request),
-        )
-    unretire_tasks(access.visible(Task.objects.filter(pk=pk)), timezone.now(), actor_of(request))
-    messages.success(request, "Un-retired. It is judged from its next due time.")
-    return redirect(f"/tasks/{pk}/")
-
-
 def _find(request: HttpRequest, pk: int, policies: Policy) -> tuple[TaskStatus, TaskPolicy]:
     now = timezone.now()
     task = find(
@@ -186,7 +150,7 @@ def _thresholds(task: Task, policy: Policy) -> dict[str, list[dict[str, str]]]:
     for origin in threshold_origins(policy, task.key, task.own_thresholds):
         groups["main" if origin.is_prominent else "others"].append(
             {
-                "name": origin.threshold.name.replace("_", " ").capitalize(),
+                "name": origin.threshold.label,
                 "meaning": origin.threshold.meaning,
                 "value": origin.in_words.replace("; ", "\n"),
                 "origin": _BADGES.get(origin.effective.layer, ""),

@@ -12,8 +12,8 @@ from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import gated
 from dashboard.views.filters import ALL, TaskFilter
-from dashboard.views.guards import ADD_TASK, may_configure_somewhere
 from dashboard.views.paging import paginate
+from dashboard.views.permissions import ADD_TASK, may_configure_somewhere
 from dashboard.views.tasks.figures import task_figures
 from dashboard.views.tasks.task_facts import task_status
 from issues.blindness import scan_overdue

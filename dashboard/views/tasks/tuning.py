@@ -1,26 +1,21 @@
 """Tuning the thresholds of one task, in an override of its own."""
 
-from contextlib import nullcontext
 from typing import Any
 
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from dashboard.forms.stale import lock_row
 from dashboard.forms.tasks import TaskThresholdsForm
-from dashboard.server.gate import access_of, actor_of, gated
-from dashboard.views.guards import CHANGE_OVERRIDE, is_saving, may_configure, posted
-from dashboard.views.tasks.editing import find_to_configure
+from dashboard.server.gate import actor_of, gated
+from dashboard.views.guards import is_saving, posted
+from dashboard.views.permissions import CHANGE_OVERRIDE, configuring_access
+from dashboard.views.tasks.configuring import find_to_configure, locked_if_saving, override_to_edit
 from issues.preview import preview_override
-from truant.accounts.access import Access
-from truant.accounts.models import Role
-from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
-from truant.catalog.task_overrides import override_for_task, save_task_override
+from truant.catalog.task_overrides import save_task_override
 from truant.judge.threshold_origins import threshold_origins
 
 
@@ -28,21 +23,19 @@ from truant.judge.threshold_origins import threshold_origins
 @require_http_methods(["GET", "HEAD", "POST"])
 def tune_task(request: HttpRequest, pk: int) -> HttpResponse:
     now, task = timezone.now(), find_to_configure(request, pk, CHANGE_OVERRIDE)
-    for_instance = may_configure(request, CHANGE_OVERRIDE, None)
-    with transaction.atomic() if is_saving(request) else nullcontext():
-        lock_row(Task, pk)
-        policy, override = load_policy(), override_for_task(task, for_instance)
+    with locked_if_saving(request, pk):
+        policy, override = load_policy(), override_to_edit(request, task)
         origins = threshold_origins(policy, task.key, task.own_thresholds)
         form = TaskThresholdsForm(
             posted(request),
             instance=override,
             origins=origins,
-            access=Access(Role.ADMIN) if for_instance else access_of(request),
+            access=configuring_access(request, CHANGE_OVERRIDE),
         )
         if form.is_valid() and is_saving(request):
             save_task_override(override, now, actor_of(request))
             messages.success(request, "Saved. The task is now judged by these thresholds.")
-            return redirect(f"/tasks/{pk}/")
+            return redirect(task)
     rows = [(origin, form[origin.threshold.name]) for origin in origins]
     folded = [(origin, field) for origin, field in rows if not origin.is_prominent]
     context: dict[str, Any] = {

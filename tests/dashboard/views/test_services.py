@@ -18,6 +18,7 @@ from truant.accounts.access import EVERYTHING, Access
 from truant.actors import TRUANT
 from truant.catalog.models import Health, Service
 from truant.db.models import Lease
+from truant.runs.models import Uptime
 
 
 def task_of(service, environment="prod", **fields):
@@ -45,6 +46,14 @@ def test_the_list_puts_problems_first_and_retired_services_last(admin):
     ]
     Lease.objects.all().delete()
     assert admin.get("/services/?q=bill").context["rows"][0][0].health_words == "Unknown"
+
+
+def test_no_service_is_ok_while_reports_cannot_be_stored(admin):
+    service, now = task_of("billing").service, timezone.now().timestamp()
+    note_a_scan()
+    Uptime.objects.create(began=now - 7200, until=now - 3600)
+    assert admin.get("/services/").context["rows"][0][0].health_words == "Unknown"
+    assert "Truant cannot see all of it" in admin.get(service.get_absolute_url()).text
 
 
 def test_a_name_leads_to_the_service_or_to_its_environments(admin):

@@ -234,6 +234,13 @@ class Task(ConfigurationRow, HasAddress):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return f"/tasks/{self.pk}/"
+
+    def ping_url(self, site_url: str) -> str:
+        """Blank if it has no UUID."""
+        return f"{site_url}/ping/{self.uuid}" if self.uuid else ""
+
     def clean(self) -> None:
         if self.has_new_restricted_address:
             try:
