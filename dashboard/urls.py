@@ -1,18 +1,9 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from dashboard.views import (
-    api_page,
-    changes,
-    digest,
-    first_run,
-    health,
-    maintenance,
-    metrics,
-    refusals,
-    retiring,
-)
+from dashboard.views import api_page, changes, digest, first_run, maintenance, refusals, retiring
 from dashboard.views.issues import acknowledge, allowance, inbox, issue, levels, triage, undo
+from dashboard.views.monitoring import health, metrics
 from dashboard.views.runs import costs, history, reliability
 from dashboard.views.runs.spreadsheet import CsvDownloads
 from dashboard.views.schedule import schedule

@@ -112,7 +112,7 @@ MIDDLEWARE = [
     "dashboard.server.middleware.viewer_time_zone",
     "axes.middleware.AxesMiddleware",
     "dashboard.server.gate.GateMiddleware",
-    "dashboard.views.paging.LastPageMiddleware",
+    "dashboard.views.lists.paging.LastPageMiddleware",
 ]
 TEMPLATES = [
     {

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from dashboard.forms.maintenance import OpenWindowForm
 from dashboard.server.gate import access_of, actor_of, gated
 from dashboard.views.guards import local_path, posted, posted_id, submitted, way_back
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.permissions import may_configure_somewhere
 from notifications.maintenance import end_windows, next_opening, open_until, unfinished_windows
 from notifications.models import MaintenanceWindow

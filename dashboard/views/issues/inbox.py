@@ -13,9 +13,9 @@ from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, gated
 from dashboard.views import first_run
-from dashboard.views.filters import ALL, IssueFilter
 from dashboard.views.issues.folded import Folded, any_folded, folded_under, without_folded
-from dashboard.views.paging import paginate
+from dashboard.views.lists.filters import ALL, IssueFilter
+from dashboard.views.lists.paging import paginate
 from issues.blindness import blind_spots, judged_until
 from issues.models import Issue, Status
 from issues.owners import usernames

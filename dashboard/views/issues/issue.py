@@ -12,7 +12,7 @@ from dashboard.server.gate import access_of, find, gated
 from dashboard.views.issues.details import details_in_words
 from dashboard.views.issues.evidence import issue_evidence
 from dashboard.views.issues.folded import HAS_FOLDED, MOST_FOLDED_SHOWN
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.permissions import CHANGE_OVERRIDE, may_configure
 from issues.blindness import judged_until
 from issues.models import TRUANT, Issue

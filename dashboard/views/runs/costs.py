@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.runs.forms import CostForm
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
 from truant.runs.totals.cost_report import Cost, CostReport, Grouping, SplitByRetry, cost_report

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from dashboard.views.selects import ANY, drop_down, service_choices, team_ids
+from dashboard.views.lists.selects import ANY, drop_down, service_choices, team_ids
 from truant.accounts.access import Access
 from truant.catalog.models import MAX_TASK_NAME, Task
 from truant.catalog.registry import task_lookups

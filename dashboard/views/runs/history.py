@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.runs.forms import RunForm
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
 from truant.accounts.access import Access

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.runs.forms import DEFAULT_DAYS, ReliabilityForm
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
 from issues.response_times import ResponseTimes, response_times

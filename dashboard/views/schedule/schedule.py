@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.paging import paginate
+from dashboard.views.lists.paging import paginate
 from dashboard.views.runs.forms import TaskFilterForm
 from dashboard.views.schedule.drawing import DrawnRow, Scale
 from dashboard.views.schedule.rows import Rows

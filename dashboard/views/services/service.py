@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, find, gated
-from dashboard.views.filters import ServiceTaskFilter
+from dashboard.views.lists.filters import ServiceTaskFilter
 from dashboard.views.maintenance import window_lines
 from dashboard.views.permissions import ADD_TASK, may_configure
 from dashboard.views.services.summaries import summaries_of

@@ -8,8 +8,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.filters import ServiceFilter
-from dashboard.views.paging import paginate
+from dashboard.views.lists.filters import ServiceFilter
+from dashboard.views.lists.paging import paginate
 from dashboard.views.services.summaries import summaries_of
 from issues.models import Issue, Status
 from truant.accounts.access import Access

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from dashboard.views.staleness import verdicts_are_stale
+from dashboard.views.monitoring.staleness import verdicts_are_stale
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses
 from truant.accounts.access import Access
 from truant.catalog.models import Health, Service

@@ -17,7 +17,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
-from dashboard.views.staleness import verdicts_are_stale
+from dashboard.views.monitoring.staleness import verdicts_are_stale
 from dashboard.views.status.badge import WORDS, Badge
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses, worst_of
 from issues.shown_health import JUDGED, shown_health

@@ -11,8 +11,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import gated
-from dashboard.views.filters import ALL, TaskFilter
-from dashboard.views.paging import paginate
+from dashboard.views.lists.filters import ALL, TaskFilter
+from dashboard.views.lists.paging import paginate
 from dashboard.views.permissions import ADD_TASK, may_configure_somewhere
 from dashboard.views.tasks.figures import task_figures
 from dashboard.views.tasks.task_facts import task_status

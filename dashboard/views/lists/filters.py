@@ -9,7 +9,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from dashboard.server.gate import access_of
-from dashboard.views.selects import ANY, drop_down, service_choices
+from dashboard.views.lists.selects import ANY, drop_down, service_choices
 from issues.models import ISSUE_SEARCH_FIELDS, Issue, Status
 from issues.owners import MINE, NOBODY, owned_by, usernames
 from truant.catalog.models import MAX_TASK_NAME, TASK_SEARCH_FIELDS, Health, Service, Severity, Task

@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 
 from dashboard.api.bearer import bearer, unauthorized
 from dashboard.server.gate import access_of
-from dashboard.views.staleness import verdicts_are_stale
+from dashboard.views.monitoring.staleness import verdicts_are_stale
 from issues.blindness import blind_spots, scan_overdue
 from issues.models import BlindSpot, Issue, Status
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses

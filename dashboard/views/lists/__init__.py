@@ -1,0 +1,1 @@
+"""What the lists share: their filters, drop-downs and pages."""

@@ -1,0 +1,1 @@
+"""What an outside monitor reads: the health checks and the metrics."""
