@@ -12,7 +12,7 @@ from django.utils.functional import cached_property
 from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
 from dashboard.server.gate import access_of
 from truant.accounts.audit import readable_entries, search_entries
 from truant.accounts.models import Role

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import conditional_escape
 
-from dashboard.admin.base import TestableAdmin, folded
+from dashboard.admin.frame.base import TestableAdmin, folded
 from dashboard.forms import fields
 from scanner.models import Connection
 from scanner.operations import save_connections

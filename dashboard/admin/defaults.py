@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from dashboard.admin.base import TruantAdmin, folded
+from dashboard.admin.frame.base import TruantAdmin, folded
 from dashboard.forms.catalog import DefaultsForm
 from truant.catalog.models import Defaults
 from truant.judge.thresholds import OFF, THRESHOLDS

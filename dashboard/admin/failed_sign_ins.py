@@ -6,7 +6,7 @@ from axes.models import AccessAttempt
 from django.contrib import admin
 from django.http import HttpRequest
 
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
 from truant.catalog.audit.values import Values
 
 

@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
-from dashboard.admin.base import ReadOnlyAdmin
+from dashboard.admin.frame.base import ReadOnlyAdmin
 from issues import ledger
 from issues.aspects import stamp_of
 from issues.blindness import judged_until

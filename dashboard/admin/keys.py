@@ -8,7 +8,7 @@ from django.forms import ModelForm
 from django.http import HttpRequest
 from django.utils import timezone
 
-from dashboard.admin.secrets import RevocableAdmin, show_once
+from dashboard.admin.frame.secrets import RevocableAdmin, show_once
 from dashboard.forms.catalog import ReportKeyForm
 from dashboard.server.gate import actor_of
 from truant.catalog.keys import issue_key, revoke_keys

@@ -12,8 +12,8 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.html import format_html
 
-from dashboard.admin.base import ReadOnlyAdmin, TestableAdmin, TruantAdmin, folded
-from dashboard.admin.gated import MANAGE
+from dashboard.admin.frame.base import ReadOnlyAdmin, TestableAdmin, TruantAdmin, folded
+from dashboard.admin.frame.gated import MANAGE
 from dashboard.forms.notifications import ChannelForm, DigestSettingsForm, RuleForm, WindowForm
 from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import access_of, actor_of

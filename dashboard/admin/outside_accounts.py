@@ -7,8 +7,8 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils import timezone
 
-from dashboard.admin.base import refusing
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
+from dashboard.admin.frame.base import refusing
 from dashboard.server.gate import actor_of
 from truant.accounts.models import OutsideAccount
 from truant.accounts.outside import Identity, known_issuers, link_account, unlink_account

@@ -14,9 +14,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 
-from dashboard.admin.base import TruantAdmin, folded
 from dashboard.admin.defaults import threshold_fieldsets
-from dashboard.admin.gated import MANAGE
+from dashboard.admin.frame.base import TruantAdmin, folded
+from dashboard.admin.frame.gated import MANAGE
 from dashboard.forms.catalog import OVERRIDABLE, OverrideForm
 from dashboard.server.gate import actor_of
 from issues.preview import preview_override

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from dashboard.admin.secrets import RevocableAdmin, show_once
+from dashboard.admin.frame.secrets import RevocableAdmin, show_once
 from dashboard.server.gate import actor_of
 from truant.catalog import status_links
 from truant.catalog.models import StatusLink

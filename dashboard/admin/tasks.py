@@ -12,8 +12,8 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
-from dashboard.admin.base import TruantAdmin, folded
-from dashboard.admin.gated import MANAGE
+from dashboard.admin.frame.base import TruantAdmin, folded
+from dashboard.admin.frame.gated import MANAGE
 from dashboard.forms.catalog import TaskForm
 from dashboard.server.gate import access_of, actor_of
 from dashboard.views.tasks.task_facts import task_status

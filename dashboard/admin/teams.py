@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from dashboard.admin.base import TruantAdmin, folded, refusing
+from dashboard.admin.frame.base import TruantAdmin, folded, refusing
 from dashboard.forms.teams import MembersForm, TeamForm
 from dashboard.server.admin.site import is_team_admin
 from dashboard.server.gate import access_of

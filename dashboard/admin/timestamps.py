@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.utils import timezone as clock
 
-from dashboard.admin.base import TruantAdmin, folded
+from dashboard.admin.frame.base import TruantAdmin, folded
 from dashboard.forms.catalog import TaskForm
 from dashboard.forms.fields import DurationField
 from scanner.models import Timestamp

@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from dashboard.admin.history import AuditedAdmin
-from dashboard.admin.secrets import show_once
+from dashboard.admin.frame.audited import AuditedAdmin
+from dashboard.admin.frame.secrets import show_once
 from dashboard.forms.tokens import TokenForm
 from dashboard.server.gate import actor_of
 from truant.accounts.models import ApiToken

@@ -14,8 +14,8 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.utils import timezone
 
-from dashboard.admin.base import refusing
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
+from dashboard.admin.frame.base import refusing
 from dashboard.server.gate import access_of, actor_of
 from truant.accounts.members import check_rename, confirm_member, teams_in_words
 from truant.accounts.roles import is_role, roles_in_words, save_group

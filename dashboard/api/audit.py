@@ -4,10 +4,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from ninja.errors import HttpError
 
-from dashboard.api.answers import Page, page
-from dashboard.api.auth import own_access
-from dashboard.api.paging import LongTextListing
-from dashboard.api.values import Moment, Name
+from dashboard.api.frame.answers import Page, page
+from dashboard.api.frame.auth import own_access
+from dashboard.api.frame.paging import LongTextListing
+from dashboard.api.frame.values import Moment, Name
 from truant.accounts.audit import FILTERS, AuditEntryShape, readable_entries, search_entries
 from truant.accounts.models import Role
 from truant.actors import Via

@@ -9,8 +9,8 @@ from django.utils import timezone
 from ninja import Router
 from pydantic import Field
 
-from dashboard.api.auth import AdminToken, own_access
-from dashboard.api.values import Shape, Text
+from dashboard.api.frame.auth import AdminToken, own_access
+from dashboard.api.frame.values import Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from provisioning.config.applying import Applied, Options, apply_file
 from provisioning.config.caller import Caller

@@ -9,11 +9,11 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.answers import Page, encoded, page
-from dashboard.api.auth import ResponderToken
-from dashboard.api.paging import SERVICE_PATHS, LongTextListing, ServiceListing
-from dashboard.api.rows import find
-from dashboard.api.values import Duration, Moment, Name, Shape, Text
+from dashboard.api.frame.answers import Page, encoded, page
+from dashboard.api.frame.auth import ResponderToken
+from dashboard.api.frame.paging import SERVICE_PATHS, LongTextListing, ServiceListing
+from dashboard.api.frame.rows import find
+from dashboard.api.frame.values import Duration, Moment, Name, Shape, Text
 from dashboard.server.gate import access_of
 from issues import ledger
 from issues.blindness import judged_until

@@ -9,11 +9,11 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field, model_validator
 
-from dashboard.api.answers import Page, created, encoded, no_content, page
-from dashboard.api.auth import AdminToken
-from dashboard.api.paging import Listing
-from dashboard.api.rows import find_managed, managed
-from dashboard.api.values import Name, Shape, Text
+from dashboard.api.frame.answers import Page, created, encoded, no_content, page
+from dashboard.api.frame.auth import AdminToken
+from dashboard.api.frame.paging import Listing
+from dashboard.api.frame.rows import find_managed, managed
+from dashboard.api.frame.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from truant.accounts.delegation import team_for_key, vet
 from truant.accounts.models import Role

@@ -8,12 +8,12 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import ConfigDict, Discriminator, Field, RootModel, Tag
 
-from dashboard.api.answers import Page, created, encoded, page
-from dashboard.api.auth import ResponderToken
 from dashboard.api.entries.resource import Resource
 from dashboard.api.entries.routes import add_update_and_delete
-from dashboard.api.paging import Listing
-from dashboard.api.values import BODY_FORMS, Duration, Name, Shape, Text
+from dashboard.api.frame.answers import Page, created, encoded, page
+from dashboard.api.frame.auth import ResponderToken
+from dashboard.api.frame.paging import Listing
+from dashboard.api.frame.values import BODY_FORMS, Duration, Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from notifications import maintenance
 from notifications.models import MaintenanceWindow

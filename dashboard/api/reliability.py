@@ -8,9 +8,9 @@ from django.utils import timezone
 from ninja import Query, Router
 from pydantic import Field, model_validator
 
-from dashboard.api.answers import Page, page
-from dashboard.api.paging import ServiceListing
-from dashboard.api.values import Name
+from dashboard.api.frame.answers import Page, page
+from dashboard.api.frame.paging import ServiceListing
+from dashboard.api.frame.values import Name
 from dashboard.server.gate import access_of
 from truant.catalog.models import Task
 from truant.catalog.registry import task_lookups

@@ -6,9 +6,9 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.answers import Page, page
-from dashboard.api.paging import LongTextListing, ServiceListing
-from dashboard.api.values import Moment, Name
+from dashboard.api.frame.answers import Page, page
+from dashboard.api.frame.paging import LongTextListing, ServiceListing
+from dashboard.api.frame.values import Moment, Name
 from dashboard.server.gate import access_of
 from truant.judge.facts import TaskKey
 from truant.runs.models import State

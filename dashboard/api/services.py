@@ -7,8 +7,8 @@ from ninja import Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.auth import ResponderToken
-from dashboard.api.values import Shape, Text
+from dashboard.api.frame.auth import ResponderToken
+from dashboard.api.frame.values import Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from issues.retirement import retire_services
 from scanner.evaluation.refused_reports import dismiss_refusals

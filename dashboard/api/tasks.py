@@ -10,13 +10,13 @@ from django.utils import timezone
 from ninja import Query, Router
 from ninja.errors import HttpError
 
-from dashboard.api.answers import Page, encoded, page
-from dashboard.api.auth import ResponderToken
 from dashboard.api.entries.resource import Resource
 from dashboard.api.entries.routes import add_create, add_update_and_delete
-from dashboard.api.paging import SERVICE_PATHS, ServiceListing
-from dashboard.api.rows import find
-from dashboard.api.values import Name, Shape, Text
+from dashboard.api.frame.answers import Page, encoded, page
+from dashboard.api.frame.auth import ResponderToken
+from dashboard.api.frame.paging import SERVICE_PATHS, ServiceListing
+from dashboard.api.frame.rows import find
+from dashboard.api.frame.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
 from issues.blindness import scan_overdue
 from issues.retirement import retire_tasks

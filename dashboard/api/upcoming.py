@@ -6,9 +6,9 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.api.answers import Page, page
-from dashboard.api.paging import ServiceListing
-from dashboard.api.values import Name
+from dashboard.api.frame.answers import Page, page
+from dashboard.api.frame.paging import ServiceListing
+from dashboard.api.frame.values import Name
 from dashboard.server.gate import access_of
 from scanner.upcoming.slots import SlotShape
 from scanner.upcoming.timeline import MOST_SLOTS, Timeline

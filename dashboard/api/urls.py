@@ -21,10 +21,10 @@ from dashboard.api import (
     tasks,
     upcoming,
 )
-from dashboard.api.auth import Token
-from dashboard.api.bearer import bearer, unauthorized
 from dashboard.api.entries.plain import ROUTERS
-from dashboard.api.errors import answer_errors_in_json
+from dashboard.api.frame.auth import Token
+from dashboard.api.frame.bearer import bearer, unauthorized
+from dashboard.api.frame.errors import answer_errors_in_json
 from dashboard.server.api_errors import refusal
 from provisioning.config.file_format.schema import file_schema
 

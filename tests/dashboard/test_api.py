@@ -9,7 +9,7 @@ from django.utils import timezone
 from ninja.openapi.schema import OpenAPISchema
 from pydantic import TypeAdapter
 
-from dashboard.api.answers import Page
+from dashboard.api.frame.answers import Page
 from dashboard.api.maintenance import WINDOWS
 from dashboard.api.runs import RunPage
 from dashboard.api.tasks import TASKS

@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from dashboard.api.answers import Page
+from dashboard.api.frame.answers import Page
 from issues.models import Action, HistoryEntry
 from tests.dashboard.callers import signed_in, user_in
 from tests.factories import NOON, TaskFactory, open_issue

@@ -24,7 +24,7 @@ LIMITS = {
     "A note on an issue": "issues.transition.MAX_NOTE",
     "Addresses of a channel": "notifications.validators.MAX_ADDRESSES",
     "A body sent to the API": "django.conf.global_settings.DATA_UPLOAD_MAX_MEMORY_SIZE",
-    "Rows in an answer of the API": "dashboard.api.paging.MAX_LIMIT",
+    "Rows in an answer of the API": "dashboard.api.frame.paging.MAX_LIMIT",
     "A scraped page of metrics": "scanner.clients.metrics_page.MOST_BYTES",
     "The config file": "provisioning.config.file_format.reading.MAX_CHARACTERS",
     "A crontab to import": "provisioning.management.commands.import.MAX_CRONTAB_BYTES",

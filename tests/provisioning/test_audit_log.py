@@ -20,7 +20,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from pyotp import TOTP
 
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
 from notifications.models import Channel, MaintenanceWindow, Rule
 from provisioning.config.sections.registry import SECTIONS
 from provisioning.importers.healthchecks import import_checks

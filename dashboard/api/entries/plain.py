@@ -3,10 +3,10 @@
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from dashboard.api.answers import encoded
 from dashboard.api.entries.resource import Resource
 from dashboard.api.entries.routes import operation_options, router_of
-from dashboard.api.values import Shape
+from dashboard.api.frame.answers import encoded
+from dashboard.api.frame.values import Shape
 from dashboard.server.gate import actor_of
 from provisioning.config.sections.registry import SECTIONS_BY_NAME
 from truant.catalog.operations import Move, move_override

@@ -9,10 +9,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from dashboard.api.answers import created, encoded
 from dashboard.api.entries import shapes
-from dashboard.api.rows import find_managed, managed
-from dashboard.api.values import Shape
+from dashboard.api.frame.answers import created, encoded
+from dashboard.api.frame.rows import find_managed, managed
+from dashboard.api.frame.values import Shape
 from dashboard.server.gate import access_of, actor_of
 from provisioning.config.caller import Caller
 from provisioning.config.editing import delete_entry, warnings_about, write_entry

@@ -6,11 +6,11 @@ import pydantic
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
-from dashboard.api.answers import Page, encoded, no_content, page
-from dashboard.api.auth import AdminToken
 from dashboard.api.entries.resource import Resource
-from dashboard.api.paging import Listing
-from dashboard.api.values import Name
+from dashboard.api.frame.answers import Page, encoded, no_content, page
+from dashboard.api.frame.auth import AdminToken
+from dashboard.api.frame.paging import Listing
+from dashboard.api.frame.values import Name
 
 
 def operation_options(verb: str, noun: str, **more: Any) -> dict[str, Any]:

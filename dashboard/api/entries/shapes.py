@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_type_hints
 import pydantic
 from pydantic import Field, TypeAdapter, WithJsonSchema
 
-from dashboard.api.values import Shape
+from dashboard.api.frame.values import Shape
 from provisioning.config.keys import Key
 from provisioning.config.sections.base import Section
 from provisioning.config.value_schemas import Schema

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from dashboard.api.bearer import admit, bearer
+from dashboard.api.frame.bearer import admit, bearer
 from dashboard.server import health_failures
 from dashboard.server.gate import access_of
 from issues.blindness import blind_spots, scan_overdue

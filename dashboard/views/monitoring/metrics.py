@@ -16,7 +16,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from dashboard.api.bearer import bearer, unauthorized
+from dashboard.api.frame.bearer import bearer, unauthorized
 from dashboard.server.gate import access_of
 from dashboard.views.monitoring.staleness import verdicts_are_stale
 from issues.blindness import blind_spots, scan_overdue

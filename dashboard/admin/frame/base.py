@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
-from dashboard.admin.history import AuditedAdmin
+from dashboard.admin.frame.audited import AuditedAdmin
 from dashboard.server.gate import actor_of
 from truant.catalog.configuration import delete_rows, save_rows
 

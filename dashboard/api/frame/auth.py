@@ -7,7 +7,7 @@ from ninja.errors import HttpError
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
-from dashboard.api.bearer import bearer
+from dashboard.api.frame.bearer import bearer
 from dashboard.server.gate import access_of
 from dashboard.sign_in.proxy import follow_proxy
 from truant.accounts.access import Access

@@ -13,8 +13,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from dashboard.api.bearer import unauthorized
-from dashboard.api.values import BODY_FORMS
+from dashboard.api.frame.bearer import unauthorized
+from dashboard.api.frame.values import BODY_FORMS
 from dashboard.server.api_errors import refusal
 from provisioning.config.entries import ConfigError, Conflict, Forbidden, problems_in
 

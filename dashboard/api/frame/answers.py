@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from django.http import HttpResponse
 
-from dashboard.api.values import Shape
+from dashboard.api.frame.values import Shape
 
 Item = TypeVar("Item")
 

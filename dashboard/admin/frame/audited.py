@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from django.contrib.admin.utils import model_ngettext
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.text import capfirst
 
-from dashboard.admin.stale import StaleRefusingAdmin
+from dashboard.admin.frame.plain_words import PlainWordsAdmin
 from dashboard.server.gate import actor_of
 from truant.catalog.audit.entries import kind_of_row
 from truant.catalog.audit.recording import Edit, record, values_of
 from truant.catalog.audit.values import Values
 
 
-class AuditedAdmin(StaleRefusingAdmin):
+class AuditedAdmin(PlainWordsAdmin):
     """The base of every admin page. Operations write the entries, so the page logs nothing."""
 
     has_audit_log = True
@@ -35,22 +33,6 @@ class AuditedAdmin(StaleRefusingAdmin):
             raise Http404
         query = {"kind": kind_of_row(row), "row_id": row.pk or 0}
         return redirect(reverse("admin:catalog_auditentry_changelist", query=query))
-
-    def get_action_choices(self, request: HttpRequest, default_choices: Any = None) -> Any:
-        return super().get_action_choices(request, [("", "Choose what to do")])
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Name the chosen rows, and count only those others that have a page in the admin.
-
-        Django would list every row that goes with them, such as a rule's links to its channels.
-        """
-        _, counts, not_permitted, protected = super().get_deleted_objects(objs, request)
-        others = (model._meta for model in self.admin_site._registry if model is not self.model)
-        lines = [f"{capfirst(self.opts.verbose_name)}: {row}" for row in objs]
-        for opts in others:
-            if count := counts.get(str(opts.verbose_name_plural)):
-                lines.append(f"{count:,} {model_ngettext(opts, count)}")
-        return lines, {}, not_permitted, protected
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
         self.delete_queryset(request, [obj])

@@ -6,7 +6,7 @@ from typing import Any, Self
 from django.http import QueryDict
 from pydantic import Field, ValidationInfo, model_validator
 
-from dashboard.api.values import Name, Shape
+from dashboard.api.frame.values import Name, Shape
 
 MAX_LIMIT = 10_000
 

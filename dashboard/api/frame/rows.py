@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 from ninja.errors import HttpError
 
-from dashboard.api.auth import own_access
+from dashboard.api.frame.auth import own_access
 from dashboard.server import gate
 from dashboard.server.gate import Row
 from truant.accounts.models import Role

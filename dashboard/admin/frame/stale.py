@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from dashboard.admin.gated import GatedAdmin
+from dashboard.admin.frame.gated import GatedAdmin
 from dashboard.forms.stale import RefusesStale, deletion_in_words, lock_row
 
 

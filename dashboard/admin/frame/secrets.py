@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 
-from dashboard.admin.base import ReadOnlyAdmin, TruantAdmin
+from dashboard.admin.frame.base import ReadOnlyAdmin, TruantAdmin
 
 
 def show_once(

@@ -1,0 +1,1 @@
+"""What every call shares: its caller, its parameters, and the forms of its answers and errors."""
