@@ -13,6 +13,8 @@ from truant.judge.endings import BY_A_RUN, MAX_REASON, Ending, Reason
 from truant.judge.evidence import Explanation, IssueEvidence, Phrases
 from truant.judge.kinds import MAX_KIND_NAME, Kind, issue_kind_choices
 
+WORST_AND_OLDEST_FIRST = ("rank", "since", "id")
+"""The inbox's order. Within one status, an index gives it."""
 ISSUE_SEARCH_FIELDS = (
     "task__name",
     "task__tags",

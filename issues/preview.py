@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from issues.models import Issue, Status
+from issues.models import WORST_AND_OLDEST_FIRST, Issue, Status
 from truant.catalog.models import Override, Task
 from truant.catalog.ownership import Owners
 from truant.catalog.policy import load_policy
@@ -73,7 +73,7 @@ def _cleared(issues: QuerySet[Issue], before: Policy, after: Policy, now: dateti
     issues = issues.filter(status=Status.OPEN, holds=True).select_related("service", "task")
     return [
         issue
-        for issue in issues.order_by("rank", "since", "pk")
+        for issue in issues.order_by(*WORST_AND_OLDEST_FIRST)
         if _would_clear(issue, before, after, now.timestamp())
     ]
 

@@ -11,13 +11,13 @@ from pydantic import Field
 
 from dashboard.api.frame.answers import Page, encoded, page
 from dashboard.api.frame.auth import ResponderToken
-from dashboard.api.frame.paging import SERVICE_PATHS, LongTextListing, ServiceListing
+from dashboard.api.frame.paging import LongTextListing, ServiceListing
 from dashboard.api.frame.rows import find
 from dashboard.api.frame.values import Duration, Moment, Name, Shape, Text
 from dashboard.server.gate import access_of
 from issues import ledger
 from issues.blindness import judged_until
-from issues.models import ISSUE_SEARCH_FIELDS, Action, Issue
+from issues.models import ISSUE_SEARCH_FIELDS, WORST_AND_OLDEST_FIRST, Action, Issue
 from issues.owners import Person, assignee_named, owned_by
 from issues.shapes import (
     RELATED,
@@ -30,6 +30,7 @@ from issues.shapes import (
 from issues.transition import Refused, Triage
 from truant.accounts.models import Role
 from truant.catalog.models import Severity
+from truant.catalog.registry import SERVICE_PATHS
 from truant.catalog.tags import tagged
 from truant.db.search import holding_words
 from truant.judge.kinds import Kind
@@ -91,7 +92,7 @@ def list_issues(request: HttpRequest, query: Query[IssueListing]) -> HttpRespons
         except ValueError as error:
             raise HttpError(422, str(error)) from error
     if query.status != "all":
-        issues = issues.filter(status=query.status).order_by("rank", "since", "id")
+        issues = issues.filter(status=query.status).order_by(*WORST_AND_OLDEST_FIRST)
     now = timezone.now()
     until = judged_until(now)
     rows = [issue_json(one, now, access, until) for one in issues[query.window]]

@@ -14,7 +14,7 @@ from dashboard.api.entries.resource import Resource
 from dashboard.api.entries.routes import add_create, add_update_and_delete
 from dashboard.api.frame.answers import Page, encoded, page
 from dashboard.api.frame.auth import ResponderToken
-from dashboard.api.frame.paging import SERVICE_PATHS, ServiceListing
+from dashboard.api.frame.paging import ServiceListing
 from dashboard.api.frame.rows import find
 from dashboard.api.frame.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
@@ -31,6 +31,7 @@ from truant.accounts.models import Role
 from truant.catalog.configuration import claim_in_force
 from truant.catalog.models import TASK_SEARCH_FIELDS, Health, Task
 from truant.catalog.operations import unretire_tasks
+from truant.catalog.registry import SERVICE_PATHS
 from truant.catalog.tags import tagged
 from truant.db.search import holding_words
 from truant.judge.facts import TaskKey

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
 from issues.blindness import Spot, blind_spots, judged_until
-from issues.models import TRUANT, Action, HistoryEntry, Issue, Status
+from issues.models import TRUANT, WORST_AND_OLDEST_FIRST, Action, HistoryEntry, Issue, Status
 from issues.shapes import RELATED, visible_cause
 from notifications.delivery.health import StuckChannel, stuck_deliveries
 from notifications.routing.coverage import Coverage, service_coverage
@@ -117,7 +117,7 @@ def build_digest(now: datetime, limit: int | None = None, *, access: Access) -> 
         ignored=Count("id", filter=Q(status=Status.IGNORED)),
         snoozed=Count("id", filter=Q(status=Status.SNOOZED)),
     )
-    issues = visible.select_related(*RELATED).order_by("rank", "since", "id")
+    issues = visible.select_related(*RELATED).order_by(*WORST_AND_OLDEST_FIRST)
     over = issues.filter(status=Status.RESOLVED, resolved_by=TRUANT, changed_at__gt=now - DAY)
     over = over.order_by("-changed_at", "id")
     # The run whose start ended a miss may have succeeded since.

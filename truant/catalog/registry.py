@@ -13,12 +13,13 @@ from truant.db.writes import create_missing_rows
 from truant.judge.facts import ServiceKey, TaskKey
 
 _NAMES_PER_QUERY = 500
-_FILTER_PATHS = {
+SERVICE_PATHS = {
     "team": "service__team__name",
     "service": "service__name",
     "environment": "service__environment",
-    "task": "name",
 }
+"""The lookup for each filter, from any row that has a `service`."""
+_FILTER_PATHS = SERVICE_PATHS | {"task": "name"}
 
 
 def ensure_services(keys: Collection[ServiceKey]) -> dict[ServiceKey, Service]:

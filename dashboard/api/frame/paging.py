@@ -47,10 +47,3 @@ class ServiceListing(Listing):
     service: Name = ""
     environment: Name = ""
     team: Name = ""
-
-
-SERVICE_PATHS = {
-    "service": "service__name",
-    "environment": "service__environment",
-    "team": "service__team__name",
-}

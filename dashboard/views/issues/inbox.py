@@ -17,7 +17,7 @@ from dashboard.views.issues.folded import Folded, any_folded, folded_under, with
 from dashboard.views.lists.filters import ALL, IssueFilter
 from dashboard.views.lists.paging import paginate
 from issues.blindness import blind_spots, judged_until
-from issues.models import Issue, Status
+from issues.models import WORST_AND_OLDEST_FIRST, Issue, Status
 from issues.owners import usernames
 from issues.shapes import visible_cause
 from truant.accounts.access import Access, users_who_see
@@ -93,7 +93,7 @@ def _listed(filters: IssueFilter) -> QuerySet[Issue]:
     issues = issues.prefetch_related("folded_under__service", "folded_under__task")
     if filters.tab == ALL:
         return issues.order_by("-id")
-    order = ["-changed_at", "-id"] if filters.tab == Status.RESOLVED else ["rank", "since", "id"]
+    order = ["-changed_at", "-id"] if filters.tab == Status.RESOLVED else [*WORST_AND_OLDEST_FIRST]
     return issues.filter(status=filters.tab).order_by(*order)
 
 

@@ -6,7 +6,7 @@ from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
 from issues.blindness import blind_spots, judged_until
-from issues.models import Issue, Status
+from issues.models import WORST_AND_OLDEST_FIRST, Issue, Status
 from issues.owners import owned_by
 from issues.shapes import RELATED, issue_json
 from truant import console
@@ -54,7 +54,7 @@ class Command(console.Command):
                 )
             except ValueError as error:
                 raise CommandError(console.printable(error)) from None
-        issues = issues.select_related(*RELATED).order_by("rank", "since", "pk")
+        issues = issues.select_related(*RELATED).order_by(*WORST_AND_OLDEST_FIRST)
         issues = issues.prefetch_related("folded_under__service")
         until = judged_until(now)
         rows = [issue_json(issue, now, EVERYTHING, until) for issue in issues]
