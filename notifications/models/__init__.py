@@ -1,16 +1,12 @@
 """Who is told and when, what each channel last heard, and the messages on their way."""
 
-from notifications.models.configuration import (
-    MAY_OPEN_AGAIN,
-    Channel,
-    DigestSettings,
-    MaintenanceWindow,
-    Rule,
-    Scoped,
-)
+from notifications.models.channels import Channel
 from notifications.models.deliveries import OUTSTANDING, Delivery, DeliveryState, Mention, SetAside
+from notifications.models.digests import DigestSettings
 from notifications.models.memory import AnnouncedFault, ChannelIssueState, Flap, PostedAlert
 from notifications.models.revision import RoutingState
+from notifications.models.rules import Rule, Scoped
+from notifications.models.windows import MAY_OPEN_AGAIN, MaintenanceWindow
 
 __all__ = [
     "MAY_OPEN_AGAIN",

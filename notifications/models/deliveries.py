@@ -7,9 +7,7 @@ from django.db.models.functions import Coalesce
 
 from issues.models import Issue
 from notifications import validators
-from notifications.models.configuration import (
-    Channel,
-)
+from notifications.models.channels import Channel
 from truant.catalog.models import (
     Team,
 )

@@ -3,9 +3,7 @@
 from django.db import models
 
 from issues.models import Issue
-from notifications.models.configuration import (
-    Channel,
-)
+from notifications.models.channels import Channel
 from truant.judge.endings import MAX_REASON
 
 
