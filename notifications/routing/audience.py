@@ -9,12 +9,17 @@ from datetime import datetime
 from django.db.models import Q
 from django.utils import timezone
 
-from issues.models import TRUANT, Issue, Status
+from issues.models import Issue
 from notifications.models import Channel, ChannelIssueState, Mention
 from notifications.routing import replay
+from notifications.routing.decider import (
+    STATE_FIELDS,
+    AnnouncementDecider,
+    ChannelState,
+    is_triaged,
+)
 from notifications.routing.flapping import flaps_after
 from notifications.routing.folds import FOLDED, NO_CAUSES, Causes
-from notifications.routing.news import STATE_FIELDS, AnnouncementDecider, ChannelState
 from notifications.routing.policy import RoutingPolicy, admits
 from truant.accounts.access import Access
 from truant.judge.endings import Reason
@@ -155,7 +160,7 @@ def _why_not(policy: RoutingPolicy, channel: Channel, issue: Issue, state: Chann
         return "None of its rules covers this issue."
     if not any(admits(rule, issue.severity) for rule in rules):
         return f"Its rules ask for a severity above {issue.severity}."
-    if issue.status == Status.OPEN and issue.holds:
+    if issue.stands:
         if state.left_untold:
             return "An earlier version of Truant passed it over, and an upgrade announces nothing."
         return f"{issue.acknowledged_by} acknowledged the problem, which stopped the escalation."
@@ -164,8 +169,7 @@ def _why_not(policy: RoutingPolicy, channel: Channel, issue: Issue, state: Chann
             "It was over before Truant knew. That is not announced to a pager, by a rule with "
             "“after”, during maintenance, or after a day."
         )
-    is_triaged = issue.status != Status.OPEN and issue.resolved_by != TRUANT
-    what = f"The issue was {issue.status if is_triaged else 'over'}"
+    what = f"The issue was {issue.status if is_triaged(issue) else 'over'}"
     if state.deferred_by:
         return f"{what} before the end of {state.deferred_by}."
     return f"{what} before this channel could be told."

@@ -21,9 +21,10 @@ from notifications.delivery.queue import new_announcement, record_mentions
 from notifications.firing import record_alerts
 from notifications.models import Channel, ChannelIssueState, Flap, RoutingState, Rule
 from notifications.routing import outbox, replay
+from notifications.routing.decider import STATE_FIELDS, AnnouncementDecider, ChannelState
 from notifications.routing.flapping import flaps_after
 from notifications.routing.folds import NO_CAUSES, Causes, depth_of
-from notifications.routing.news import STATE_FIELDS, Announcement, AnnouncementDecider, ChannelState
+from notifications.routing.news import Announcement
 from notifications.routing.notices import queue_notices
 from notifications.routing.policy import RoutingPolicy
 from notifications.routing.wording import draft

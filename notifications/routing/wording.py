@@ -75,12 +75,8 @@ def draft(channel: Channel, told: Sequence[Announcement], now: datetime) -> Draf
     return Draft(channel, parts, [_problem(one, now) for one in told])
 
 
-def _is_problem(one: Announcement) -> bool:
-    return not (one.news.ends or one.news is News.ACKNOWLEDGED)
-
-
 def _problem(one: Announcement, now: datetime) -> Problem | None:
-    if not (_is_problem(one) or one.news is News.CAME_AND_WENT):
+    if not (one.news.is_problem or one.news is News.CAME_AND_WENT):
         return None
     # With `seen`, the issue is a copy from the moment of its history entry.
     as_of = one.issue.changed_at if one.seen else one.issue.cleared_at or now
@@ -88,7 +84,9 @@ def _problem(one: Announcement, now: datetime) -> Problem | None:
 
 
 def _acknowledge_url(one: Announcement) -> str:
-    return one.issue.acknowledge_url if _is_problem(one) and not one.issue.acknowledged_by else ""
+    return (
+        one.issue.acknowledge_url if one.news.is_problem and not one.issue.acknowledged_by else ""
+    )
 
 
 def _describe(one: Announcement, now: datetime, with_event: bool) -> Part:
@@ -185,9 +183,9 @@ def _item(one: Announcement, now: datetime) -> Item:
         seen, expected = _ending(one, now), ""
     elif one.news is News.ACKNOWLEDGED:
         seen, expected = f"The problem ({Kind(issue.kind).label.lower()}) still holds. {seen}", ""
-    if _is_problem(one) and issue.acknowledged_by:
+    if one.news.is_problem and issue.acknowledged_by:
         seen += f". Acknowledged by {issue.acknowledged_by}"
-    if _is_problem(one) and one.folded:
+    if one.news.is_problem and one.folded:
         seen += f". {_also_explains(one.folded)}"
     if one.unanswered_for:
         seen += f". {_why_escalated(one)}"
