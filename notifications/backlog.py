@@ -9,14 +9,20 @@ from typing import NamedTuple
 from django.db import connection
 
 from issues.models import HistoryEntry, Issue, Notice
-from notifications.models import AnnouncedFault, ChannelIssueState, Delivery, RoutingState
+from notifications.models import (
+    CHANNEL_TOPIC,
+    AnnouncedFault,
+    ChannelIssueState,
+    Delivery,
+    RoutingState,
+)
 from truant.catalog.tags import TagChange
 
 # `MIN` makes each subquery read an index, where `EXISTS` may tempt PostgreSQL to scan the table.
 _SQL = f"""SELECT
            (SELECT MIN(id) FROM {HistoryEntry._meta.db_table} WHERE NOT routed) IS NOT NULL,
            (SELECT MIN(id) FROM {Notice._meta.db_table} WHERE NOT routed) IS NOT NULL,
-           EXISTS (SELECT 1 FROM {AnnouncedFault._meta.db_table} WHERE topic LIKE 'channel:%'),
+           EXISTS (SELECT 1 FROM {AnnouncedFault._meta.db_table} WHERE topic LIKE '{CHANNEL_TOPIC}%'),
            EXISTS (SELECT 1 FROM {RoutingState._meta.db_table} WHERE policy_version = '')
                OR (SELECT MIN(id) FROM {TagChange._meta.db_table}) IS NOT NULL,
            EXISTS (SELECT 1 FROM {Issue._meta.db_table} WHERE status = 'snoozed' AND NOT holds),

@@ -110,7 +110,7 @@ def _current_alerts(channel: Channel, now: datetime) -> dict[int, Message]:
 def _has_had_its_time(alert: Message, now: datetime) -> bool:
     """Some notices have no end, and in Alertmanager nobody can close an alert by hand."""
     is_old = now - datetime.fromisoformat(alert.at) > _NOTICE_WITHOUT_END
-    return is_old and alert.incident.removeprefix("truant:").startswith(Notice.WITHOUT_END)
+    return is_old and alert.topic.startswith(Notice.WITHOUT_END)
 
 
 def _queue_one(channel: Channel, firing: list[int], now: datetime) -> None:

@@ -18,6 +18,7 @@ from dashboard.forms.notifications import ChannelForm, DigestSettingsForm, RuleF
 from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import access_of, actor_of
 from notifications import models
+from notifications.channel_warnings import channels_without_rules, pagers_awaiting_rules
 from notifications.channels.message import Message
 from notifications.delivery.cancelling import cancel
 from notifications.delivery.dispatch import send_test
@@ -31,7 +32,6 @@ from notifications.operations import (
     save_digest_settings,
     save_rules,
 )
-from notifications.routing.coverage import channels_without_rules, pagers_awaiting_rules
 from truant.accounts.models import Role
 from truant.catalog.name_hints import unmatched_names
 from truant.judge.durations import format_duration

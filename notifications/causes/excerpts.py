@@ -6,7 +6,7 @@ They are masked again here, because older versions stored them as they came.
 import re
 from itertools import islice
 
-from notifications.channels.message import last_lines, one_line
+from notifications.channels.message import last_lines, one_line, without_middle
 from truant.runs.evidence.streaks import ERROR_SHOWN
 from truant.runs.masking import mask_passwords
 from truant.runs.queries.causes import OUTPUT_READ
@@ -47,8 +47,4 @@ def _for_reading(lines: list[str], longest: int = _LONGEST_LINE) -> str:
     if not lines:
         return ""
     masked = mask_passwords("\n".join(lines)).replace("\t", "  ").split("\n")
-    half = longest // 2
-    return "\n".join(
-        one_line(line if len(line) <= longest else f"{line[: half - 1]}…{line[-half:]}")
-        for line in masked
-    )
+    return "\n".join(one_line(without_middle(line, longest)) for line in masked)

@@ -157,8 +157,12 @@ def _sent_nothing(plugin: Any, paths: list[str]) -> bool:
     if plugin.service_name in ("Emby", "Jellyfin"):
         # These sign in and list the sessions first, and there may be none.
         return not any(path.endswith("/Message") for path in paths)
-    modules = (sys.modules[base.__module__] for base in type(plugin).__mro__)
-    return not paths and any(hasattr(module, "requests") for module in modules)
+    return not paths and speaks_http(type(plugin))
+
+
+def speaks_http(plugin: type) -> bool:
+    """Whether the plugin, or a class that it is built on, uses the library `requests`."""
+    return any(hasattr(sys.modules[base.__module__], "requests") for base in plugin.__mro__)
 
 
 def _improve_request(plugin: Any, message: Message) -> None:

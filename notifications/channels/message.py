@@ -18,9 +18,21 @@ _LATE = timedelta(minutes=5)
 # Line breaks, other controls, and the marks that reverse the direction of what follows.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 
+_NOTICE = "truant:"
+
+
+def incident_of(topic: str) -> str:
+    """The key of the incident for a notice about Truant itself. An issue's is its fingerprint."""
+    return _NOTICE + topic
+
 
 def one_line(text: str) -> str:
     return _NOT_TEXT.sub(" ", text)
+
+
+def without_middle(line: str, longest: int) -> str:
+    half = longest // 2
+    return line if len(line) <= longest else f"{line[: half - 1]}…{line[-half:]}"
 
 
 def last_lines(text: str, longest: int) -> str:
@@ -29,8 +41,7 @@ def last_lines(text: str, longest: int) -> str:
         return text
     if whole := text[-longest - 1 :].partition("\n")[2]:
         return whole
-    line, half = text.rpartition("\n")[2], longest // 2
-    return f"{line[: half - 1]}…{line[-half:]}" if longest >= _SHORTEST_OUTPUT else ""
+    return without_middle(text.rpartition("\n")[2], longest) if longest >= _SHORTEST_OUTPUT else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +77,15 @@ class Item:
         return f"{self.label}: {self.subject}"
 
     @property
+    def host_label(self) -> str:
+        return "Last ran on" if self.is_earlier_run else "Host"
+
+    @property
     def facts(self) -> dict[str, str]:
         """The team, and the short parts of the cause that are known, by their labels."""
         facts = {
             "Team": self.team,
-            "Last ran on" if self.is_earlier_run else "Host": self.host,
+            self.host_label: self.host,
             "Exit code": self.exit_code,
             "Duration": self.duration,
             "Last success": self.last_success,
@@ -136,6 +151,11 @@ class Message:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Message":
         return replace(cls(**stored), items=tuple(Item(**item) for item in stored["items"]))
+
+    @property
+    def topic(self) -> str:
+        """For a notice, what `incident_of` was given."""
+        return self.incident.removeprefix(_NOTICE)
 
     @property
     def more(self) -> int:

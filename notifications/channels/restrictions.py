@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from notifications.channels.apprise import load_plugin
+from notifications.channels.apprise import load_plugin, speaks_http
 from notifications.channels.base import Destination
 from notifications.channels.kinds import kind_of
 from truant import private_networks
@@ -41,15 +41,14 @@ def check_options(channel: Destination) -> None:
     if not (parsed := url_to_dict(channel.url)):
         return  # Apprise cannot load it at all.
     plugin = N_MGR[parsed["schema"]]
-    modules = [sys.modules[base.__module__] for base in plugin.__mro__]
-    is_http = any(hasattr(module, "requests") for module in modules)
     if plugin.__module__.split(".")[2] in _NEVER or not (
-        is_http or plugin.__name__ in _PLAIN_SOCKETS
+        speaks_http(plugin) or plugin.__name__ in _PLAIN_SOCKETS
     ):
         raise ValidationError(f"Only an admin of the instance can use {parsed['schema']}://.")
     options = {name.lower() for name in parsed.get("qsd", {})}
     files = {name for name in options if _FILE_OPTION.fullmatch(name)}
     # Elsewhere, a template is the name of one that the service keeps.
+    modules = (sys.modules[base.__module__] for base in plugin.__mro__)
     own = (module for module in modules if module.__name__ != "apprise.plugins.base")
     if any(hasattr(module, "AppriseAttachment") for module in own):
         files |= options & {"template"}

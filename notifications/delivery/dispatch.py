@@ -11,7 +11,7 @@ from django.conf import settings
 from notifications.channels import restrictions
 from notifications.channels.failure import Failure, Suspect
 from notifications.channels.kinds import kind_of
-from notifications.channels.message import Message
+from notifications.channels.message import Message, incident_of
 from notifications.models import Channel
 from truant.background import in_background
 from truant.catalog.models import Severity
@@ -74,7 +74,7 @@ def send_test(channel: Channel, now: datetime) -> str:
                 url=f"{settings.SITE_URL}/",
                 at=str(iso(now)),
                 lead="This channel works. Nothing is wrong.",
-                incident=f"truant:test:{uid}",
+                incident=incident_of(f"test:{uid}"),
                 closes=closes,
             )
             refused = send(channel, message, uid, addresses)

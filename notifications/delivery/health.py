@@ -7,14 +7,21 @@ from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
 
 from issues.models import Notice
 from notifications.channels.message import LISTED
-from notifications.models import AnnouncedFault, Channel, Delivery, DeliveryState, Mention
+from notifications.models import (
+    CHANNEL_TOPIC,
+    AnnouncedFault,
+    Channel,
+    Delivery,
+    DeliveryState,
+    Mention,
+)
 from truant.accounts.access import Access
 from truant.catalog.models import Severity
 from truant.judge.durations import duration_in_words
+from truant.wording import counted
 
 STUCK_AFTER = timedelta(minutes=5)
 _FAILURE_COUNTS_FOR = timedelta(hours=24)
-_CHANNEL = "channel:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +68,7 @@ def stuck_deliveries(now: datetime, access: Access) -> list[StuckChannel]:
     )
     stuck = []
     for name, count, since in rows:
-        what = "1 message" if count == 1 else f"{count:,} messages"
+        what = counted(count, "message")
         where = f"the channel {name}" if name else "the digest's recipients"
         age = duration_in_words((now - since).total_seconds())
         text = f"{what} for {where} could not be sent, the first {age} ago."
@@ -122,7 +129,7 @@ def hand_over_unsent(channel: Channel, now: datetime) -> int:
 
 def ends_of_removed_channels(now: datetime) -> list[Notice]:
     """An unsaved notice to end each announced fault of a channel that no longer exists."""
-    faults = AnnouncedFault.objects.filter(topic__startswith=_CHANNEL)
+    faults = AnnouncedFault.objects.filter(topic__startswith=CHANNEL_TOPIC)
     topics = set(faults.values_list("topic", flat=True))
     title, text = "A failing channel was removed", "Nothing more is sent to it."
     return [
@@ -133,7 +140,7 @@ def ends_of_removed_channels(now: datetime) -> list[Notice]:
 
 def fault_topic(channel: Channel) -> str:
     """The topic of the notices about this channel's own failures."""
-    return f"{_CHANNEL}{channel.pk}"
+    return f"{CHANNEL_TOPIC}{channel.pk}"
 
 
 def _raise_notice(

@@ -6,6 +6,9 @@ from issues.models import Issue
 from notifications.models.channels import Channel
 from truant.judge.endings import MAX_REASON
 
+CHANNEL_TOPIC = "channel:"
+"""How the topic of a notice about a failing channel begins."""
+
 
 class ChannelIssueState(models.Model):
     """What a channel was last told of an issue, and any deferred news. Times are Unix seconds."""

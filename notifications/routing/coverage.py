@@ -1,20 +1,17 @@
-"""The holes that rules leave: services that reach no channel, and channels that have no rule."""
+"""The holes that rules leave: services whose problems would reach no channel, or only in part."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from typing import Any
 
-from issues.models import Issue, Status
 from notifications.models import Channel, Rule
 from notifications.routing.policy import admits, rules_by_channel
 from truant.accounts.access import Access
 from truant.catalog.models import Service, Severity, Task
 from truant.db.bulk import among
-from truant.judge.durations import duration_in_words
 from truant.judge.kinds import Kind
 
 
@@ -74,15 +71,6 @@ def service_coverage(access: Access) -> Coverage:
     return Coverage(tuple(unreached), tuple(critical_only), tuple(in_part))
 
 
-def channels_without_rules(ids: Collection[int] | None = None) -> list[str]:
-    """A sentence for each channel, of these or of all, whose last rule was taken away."""
-    return [
-        f'The channel "{channel.full_name}" has no rule left, so it gets nothing about '
-        "problems. To send it everything again, give it a rule with only a name and this channel."
-        for channel in Channel.objects.filter(among("pk", ids), has_had_rule=True, rules=None)
-    ]
-
-
 def assigned_task_counts() -> Counter[int]:
     """How many live tasks each channel is assigned to, by its id."""
     tasks = Task.objects.filter(retired_at=None, channel_ids__isnull=False)
@@ -94,19 +82,6 @@ def _as_used_by(channel: Channel, rule: Rule) -> Rule:
     narrowed = copy(rule)
     narrowed.team_id = channel.team_id
     return narrowed
-
-
-def pagers_awaiting_rules(channels: Iterable[Channel], now: datetime) -> list[str]:
-    """A sentence for each new pager that will soon be paged for the problems that are open."""
-    at = now.timestamp()
-    waiting = [(one, until) for one in channels if (until := one.awaits_rule(at))]
-    problems = Issue.objects.filter(status=Status.OPEN)
-    return [
-        f'In {duration_in_words(until - at)}, "{channel}" will be paged for every problem that is '
-        "already open. To page it for less, or sooner, give it a rule."
-        for channel, until in waiting
-        if Access.of_team(channel.team).visible(problems).exists()
-    ]
 
 
 def _take_every_problem(rules: list[Rule]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from issues.models import Notice
+from notifications.channels.message import incident_of
 from notifications.delivery.health import fault_topic
 from notifications.delivery.queue import new_delivery
 from notifications.firing import record_alerts
@@ -18,7 +19,7 @@ def queue_notices(notices: Sequence[Notice], channels: Sequence[Channel], now: d
         for channel in channels:
             for part in outbox.messages_for(channel, _news_for(channel, group)):
                 delivery = new_delivery(notice_message(part, now), now, channel=channel)
-                delivery.topics = [f"truant:{notice.topic}" for notice in part]
+                delivery.topics = [incident_of(notice.topic) for notice in part]
                 record_alerts([delivery])
                 delivery.save()
     outbox.mark_routed(Notice, notices)

@@ -11,7 +11,7 @@ from issues.shapes import issue_json
 from notifications.causes.messages import Draft
 from notifications.causes.reading import Problem
 from notifications.channels.kinds import kind_of
-from notifications.channels.message import Item, Message, one_line
+from notifications.channels.message import Item, Message, incident_of, one_line
 from notifications.delivery.composition import NAME_IN_TITLE, Part, clip, with_severity
 from notifications.models import Channel
 from notifications.routing.flapping import STEADY_FOR
@@ -135,7 +135,7 @@ def notice_message(notices: Sequence[Notice], now: datetime) -> Message:
         at=str(iso(now)),
         lead="\n\n".join(map(one_line, paragraphs)),
         thread="notices",
-        incident=f"truant:{first.topic}",
+        incident=incident_of(first.topic),
         closes=first.severity == Severity.INFO,
     )
 

@@ -8,8 +8,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Value
 
+from notifications.channel_warnings import channels_without_rules
 from notifications.models import Channel
-from notifications.routing.coverage import channels_without_rules
 from provisioning.config import claims
 from provisioning.config.caller import Caller, Source
 from provisioning.config.entries import Change

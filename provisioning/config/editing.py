@@ -14,8 +14,8 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from notifications.channel_warnings import channels_without_rules
 from notifications.models import Channel, Rule
-from notifications.routing.coverage import channels_without_rules
 from provisioning.config.caller import Caller
 from provisioning.config.checking import check_entry
 from provisioning.config.entries import Conflict, Forbidden

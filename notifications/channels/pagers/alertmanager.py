@@ -94,9 +94,8 @@ def _labels(message: Message) -> dict[str, str]:
     if kind := message.labels.get("kind"):
         subject = {"alertname": "Truant" + kind.title().replace("_", "")} | message.labels
     else:
-        topic = message.incident.removeprefix("truant:")
-        name = "TruantTest" if topic.startswith("test:") else "TruantImpaired"
-        subject = {"alertname": name, "topic": topic}
+        name = "TruantTest" if message.topic.startswith("test:") else "TruantImpaired"
+        subject = {"alertname": name, "topic": message.topic}
     return subject | {"severity": message.severity, "source": "truant"}
 
 

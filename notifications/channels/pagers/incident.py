@@ -53,7 +53,7 @@ def summary(message: Message) -> str:
     sentences = [message.title]
     for item in message.items[:1]:
         last_line = inert(item.output.strip().rpartition("\n")[2])
-        where = item.host and f"{'Last ran on' if item.is_earlier_run else 'Host'} {item.host}"
+        where = item.host and f"{item.host_label} {item.host}"
         sentences += [item.seen, where, item.exit_code and f"Exit code {item.exit_code}", last_line]
     return ". ".join(filter(None, sentences))
 
