@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from issues.models import BlindSpot
-from notifications.delivery.health import stuck_deliveries
+from notifications.delivery.stuck import stuck_deliveries
 from truant.accounts.access import EVERYTHING
 from truant.background import in_background
 

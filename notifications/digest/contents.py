@@ -8,7 +8,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from issues.blindness import Spot, blind_spots, judged_until
 from issues.models import TRUANT, WORST_AND_OLDEST_FIRST, Action, HistoryEntry, Issue, Status
 from issues.shapes import RELATED, visible_cause
-from notifications.delivery.health import StuckChannel, stuck_deliveries
+from notifications.delivery.stuck import StuckChannel, stuck_deliveries
 from notifications.routing.coverage import Coverage, service_coverage
 from notifications.routing.wording import subject_of
 from truant.accounts.access import Access

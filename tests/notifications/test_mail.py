@@ -5,7 +5,7 @@ from aiosmtpd.smtp import AuthResult
 
 from issues.models import Issue
 from notifications import jobs
-from notifications.delivery.health import stuck_deliveries
+from notifications.delivery.stuck import stuck_deliveries
 from notifications.models import Delivery
 from notifications.routing.audience import who_was_told
 from tests.factories import ServiceFactory, TaskFactory

@@ -13,7 +13,7 @@ from issues.models import Issue, Notice
 from notifications import jobs
 from notifications.channels.kinds import kind_of
 from notifications.delivery.dispatch import send_test
-from notifications.delivery.health import stuck_deliveries
+from notifications.delivery.stuck import stuck_deliveries
 from notifications.digest.mail import send_digest
 from notifications.models import Channel, Delivery, DigestSettings
 from notifications.notifier import Notifier

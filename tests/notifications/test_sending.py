@@ -17,8 +17,8 @@ from issues.shapes import issue_json
 from notifications import jobs
 from notifications.channels import posting
 from notifications.delivery import dispatch
-from notifications.delivery.health import stuck_deliveries
 from notifications.delivery.queue import send_again
+from notifications.delivery.stuck import stuck_deliveries
 from notifications.models import Channel, Delivery, Mention
 from tests.factories import TaskFactory
 from tests.notifications.conftest import channel, pager, prune, route

@@ -16,7 +16,7 @@ from dashboard.server import health_failures
 from dashboard.server.gate import access_of
 from issues.blindness import blind_spots, scan_overdue
 from issues.models import BlindSpot, Issue, Status
-from notifications.delivery.health import stuck_deliveries
+from notifications.delivery.stuck import stuck_deliveries
 from truant.accounts.access import EVERYTHING, Access
 from truant.catalog.models import Health, Service, Task
 from truant.db.text import is_storable

@@ -22,7 +22,7 @@ from dashboard.views.monitoring.staleness import verdicts_are_stale
 from issues.blindness import blind_spots, scan_overdue
 from issues.models import BlindSpot, Issue, Status
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses
-from notifications.delivery.health import stuck_deliveries, visible_deliveries
+from notifications.delivery.stuck import stuck_deliveries, visible_deliveries
 from notifications.models import Delivery, DeliveryState
 from scanner.jobs import JOBS
 from scanner.models import Connection
