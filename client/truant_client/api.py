@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from datetime import date, timedelta
 from typing import Any, TypeVar, cast
 
+from truant_client.due import due_fields
 from truant_client.events import declaration, event, new_run_id
 from truant_client.masking import Secrets
 from truant_client.metrics import record
@@ -21,7 +22,6 @@ from truant_client.queries import QueryCount
 from truant_client.sending.outbox import outbox
 from truant_client.settings import Settings
 from truant_client.warning import warn
-from truant_client.zone import due_time
 
 PROGRESS_EVERY = 10.0
 # Seconds to wait for the start to be sent, so that a job that is killed at once is still seen.
@@ -77,11 +77,9 @@ class Run:
             **declaration(schedule, timezone, dialect, every),
         }
         if scheduled_for is not None:
-            try:
-                self._fields["scheduled_for"] = due_time(scheduled_for, schedule, timezone)
-            except ValueError as error:
-                warn(f"{task} is reported as ad hoc, because of scheduled_for: {error}")
-                self._fields["scheduled"] = False
+            self._fields |= due_fields(
+                scheduled_for, schedule, timezone, subject=task, option="scheduled_for"
+            )
 
     def progress(
         self, processed: int | None = None, failed: int | None = None, total: int | None = None

@@ -17,7 +17,6 @@ from truant_client.sending.outbox import Outbox, outbox
 from truant_client.sending.spool import Spool
 from truant_client.settings import NOT_SET, Settings
 from truant_client.warning import warn
-from truant_client.zone import due_time
 
 
 def main() -> int:
@@ -70,11 +69,9 @@ def _identity(options: Options, settings: Settings) -> dict[str, object]:
         **declaration(schedule, zone, value("dialect"), value("every")),
     }
     if value("for"):
-        try:
-            identity["scheduled_for"] = due_time(value("for"), schedule, zone)
-        except ValueError as error:
-            warn(f"the run is reported as ad hoc, because of --for: {error}")
-            identity["scheduled"] = False
+        from truant_client.due import due_fields  # Most runs need not load it.
+
+        identity |= due_fields(value("for"), schedule, zone, subject="the run", option="--for")
     return identity
 
 
