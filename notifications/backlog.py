@@ -22,7 +22,8 @@ from truant.catalog.tags import TagChange
 _SQL = f"""SELECT
            (SELECT MIN(id) FROM {HistoryEntry._meta.db_table} WHERE NOT routed) IS NOT NULL,
            (SELECT MIN(id) FROM {Notice._meta.db_table} WHERE NOT routed) IS NOT NULL,
-           EXISTS (SELECT 1 FROM {AnnouncedFault._meta.db_table} WHERE topic LIKE '{CHANNEL_TOPIC}%'),
+           EXISTS (SELECT 1 FROM {AnnouncedFault._meta.db_table}
+                   WHERE topic LIKE '{CHANNEL_TOPIC}%'),
            EXISTS (SELECT 1 FROM {RoutingState._meta.db_table} WHERE policy_version = '')
                OR (SELECT MIN(id) FROM {TagChange._meta.db_table}) IS NOT NULL,
            EXISTS (SELECT 1 FROM {Issue._meta.db_table} WHERE status = 'snoozed' AND NOT holds),

@@ -108,7 +108,8 @@ def _watch_requests() -> None:
     requests.Session.send = watched  # type: ignore[method-assign,assignment]
 
 
-def _plugin_of(channel: Destination) -> Any:
+def plugin_of(channel: Destination) -> Any:
+    """Raises Failure if its URL can no longer be used, which is no fault of any message."""
     try:
         return load_plugin(channel.url)
     except ValidationError as error:
@@ -119,7 +120,7 @@ def send(
     channel: Destination, message: Message, uid: UUID, recipients: Sequence[str]
 ) -> dict[str, Failure]:
     _watch_requests()
-    plugin, message = _plugin_of(channel), message.marked_if_late()
+    plugin, message = plugin_of(channel), message.marked_if_late()
     if not recipients:
         _notify(plugin, message)
     plugins, refused = by_target(plugin), {}
@@ -219,6 +220,6 @@ KIND = ChannelKind(
     send,
     warm_up=lambda channel: load_plugin(channel.url),
     check_url=load_plugin,
-    recipients=lambda channel: list(by_target(_plugin_of(channel))),
+    recipients=lambda channel: list(by_target(plugin_of(channel))),
     url_help="An Apprise URL, such as pagerduty://KEY@x or tgram://BOT_TOKEN/CHAT_ID.",
 )

@@ -10,11 +10,12 @@ from requests.adapters import HTTPAdapter
 
 from issues.models import Action, Issue, Notice
 from notifications import jobs
+from notifications.channels.failure import Failure, Suspect
 from notifications.channels.message import Item, Message
 from notifications.channels.pagers import opsgenie
 from notifications.delivery import dispatch
 from notifications.delivery.queue import new_delivery, send_again
-from notifications.models import Delivery
+from notifications.models import Channel, Delivery
 from notifications.operations import save_channels
 from tests.factories import TaskFactory
 from tests.notifications.conftest import channel, route, rule
@@ -100,6 +101,13 @@ def test_each_episode_is_one_incident_that_opens_is_acknowledged_and_closes(worl
     jobs.send_due()
     assert service.states == ["closed", "closed", "open"]
     assert not Delivery.objects.exclude(state="sent") and not service.refused
+
+
+@pytest.mark.parametrize("url", ["pagerduty://", "opsgenie://", "tgram://"])
+def test_a_url_that_can_no_longer_be_read_is_the_channels_fault_and_no_messages(url):
+    with pytest.raises(Failure, match="Apprise cannot use this URL") as raised:
+        send(Channel(name="pager", kind="apprise", url=url))
+    assert raised.value.suspect is Suspect.CHANNEL
 
 
 @each_pager

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.core.exceptions import ValidationError
-
 from notifications.channels import posting
-from notifications.channels.apprise import load_plugin
+from notifications.channels.apprise import load_plugin, plugin_of
 from notifications.channels.base import ChannelKind, Destination
 from notifications.channels.failure import Failure, Suspect, http_failure
 from notifications.channels.message import Message
@@ -68,7 +66,4 @@ def hosted_pager(label: str, page: Callable[[Account, Message], None]) -> Channe
 def _account(channel: Destination) -> Account:
     from apprise.plugins import url_to_dict
 
-    try:
-        return Account(load_plugin(channel.url), url_to_dict(channel.url))
-    except ValidationError as error:
-        raise Failure(error.messages[0]) from None
+    return Account(plugin_of(channel), url_to_dict(channel.url))
