@@ -18,7 +18,7 @@ from provisioning.config.files import ConfigFile
 from provisioning.config.sections.base import Pruning
 from provisioning.config.sections.registry import SECTIONS
 from provisioning.config.sections.tasks import key_of
-from provisioning.config.takeaways import Overrides, takeaways, tasks_at_stake
+from provisioning.config.takeaways import OverrideSnapshot, takeaways, tasks_at_stake
 from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.actors import TRUANT
 from truant.catalog.configuration import Origin, save_rows
@@ -58,10 +58,10 @@ def apply_file(file: ConfigFile, caller: Caller, options: Options) -> Applied:
         # Two files that are applied at once must not both find a thing unclaimed.
         lock_until_commit("applying a config file")
         may_move_tasks = config["overrides"] or config["teams"] or options.prune
-        before = Overrides.load() if may_move_tasks else None
+        before = OverrideSnapshot.load() if may_move_tasks else None
         changes, unpruned = _write(config, writers, prunings, caller, options.prune)
         has_moved_tasks = any(change.section in ("overrides", "teams") for change in changes)
-        after = Overrides.load() if has_moved_tasks else None
+        after = OverrideSnapshot.load() if has_moved_tasks else None
         at_stake = tasks_at_stake(before, after, caller) if before and after else []
         mismatches = find_mismatches(_scoped_entries(config))
         warnings = _warnings(config, caller, options)

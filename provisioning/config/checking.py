@@ -11,7 +11,7 @@ from provisioning.config.entries import ConfigError, Entry, Identity, Values, pr
 from provisioning.config.files import FILE_KEYS, Filling
 from provisioning.config.keys import suggestion
 from provisioning.config.sections.base import Section
-from provisioning.config.sections.registry import SECTIONS
+from provisioning.config.sections.registry import headings_with
 from truant.catalog.models import HasAddress
 
 
@@ -90,7 +90,7 @@ def _has_restricted_address(section: Section, values: Values, row: Any, caller: 
 def _unknown_key(section: Section, name: str) -> str:
     if name in FILE_KEYS:
         return "unknown key. In a file, put it at the top, above the first section."
-    homes = [other.heading for other in SECTIONS if name in other.keys]
+    homes = headings_with(name)
     # A key of one or two other sections is more likely misplaced than misspelt.
     elsewhere = f" It is a key of {' and '.join(homes)}." if 0 < len(homes) < 3 else ""
     return f"unknown key.{elsewhere} {suggestion(name, section.keys)}"

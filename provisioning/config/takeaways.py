@@ -17,14 +17,14 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Overrides:
+class OverrideSnapshot:
     """All overrides as they stood at one moment."""
 
     rows: dict[int, Override]
     policy: Policy
 
     @classmethod
-    def load(cls) -> "Overrides":
+    def load(cls) -> "OverrideSnapshot":
         rows = {row.pk: row for row in _SECTION.rows()}
         policy = Policy({}, [row.rule for row in rows.values()], Owners.load().team_id_of)
         return cls(rows, policy)
@@ -38,7 +38,9 @@ class Overrides:
         return rule.id if rule else None
 
 
-def tasks_at_stake(before: Overrides, after: Overrides, caller: Caller) -> list[TaskKey]:
+def tasks_at_stake(
+    before: OverrideSnapshot, after: OverrideSnapshot, caller: Caller
+) -> list[TaskKey]:
     """Call it before a dry run is rolled back, which takes the file's new tasks away again."""
     if len(before.rows.keys() | after.rows.keys()) < 2:
         return []
@@ -47,7 +49,9 @@ def tasks_at_stake(before: Overrides, after: Overrides, caller: Caller) -> list[
     return list(map(TaskKey._make, names))
 
 
-def takeaways(before: Overrides, after: Overrides, tasks: list[TaskKey]) -> Iterator[str]:
+def takeaways(
+    before: OverrideSnapshot, after: OverrideSnapshot, tasks: list[TaskKey]
+) -> Iterator[str]:
     """A sentence for each override that has won tasks from another, and sets less than it did.
 
     A task that had no override counts as won from the one that would otherwise apply now.

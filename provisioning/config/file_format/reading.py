@@ -14,7 +14,7 @@ from provisioning.config.file_format.syntax_hints import hint_for
 from provisioning.config.files import FILE_KEYS, ConfigFile
 from provisioning.config.keys import suggestion
 from provisioning.config.sections.base import Section
-from provisioning.config.sections.registry import SECTIONS, SECTIONS_BY_NAME
+from provisioning.config.sections.registry import SECTIONS, SECTIONS_BY_NAME, headings_with
 from truant.text_files import decode_utf8
 
 MAX_CHARACTERS = 20_000_000
@@ -85,13 +85,14 @@ def _fill(config: Config, file: ConfigFile, caller: Caller) -> Iterator[str]:
         if name in FILE_KEYS:
             continue
         if (section := SECTIONS_BY_NAME.get(name)) is None:
-            homes = [s.heading for s in SECTIONS if name in s.keys]
+            homes = headings_with(name)
             nearest = suggestion(name, [*SECTIONS_BY_NAME, *FILE_KEYS])
             hint = f"Put it under {' or '.join(homes)}." if homes else nearest
             yield f"{name[:100]}: unknown section. {hint}"
             continue
-        # A section with one row for each team may be written once or many times.
-        is_repeated = section.identity or ("team" in section.keys and isinstance(content, list))
+        is_repeated = section.identity or (
+            section.has_one_row_for_each_team and isinstance(content, list)
+        )
         tables = content if is_repeated else [content]
         if not isinstance(tables, list) or not all(isinstance(one, dict) for one in tables):
             yield f"{name}: write it as {section.heading}, with its keys on the lines below."

@@ -32,8 +32,7 @@ def _of_section(section: Section) -> Schema:
     entries = {"type": "array", "items": entry}
     if section.identity:
         return entries
-    # A section with one row for each team may be written once or many times.
-    return {"anyOf": [entry, entries]} if "team" in section.keys else entry
+    return {"anyOf": [entry, entries]} if section.has_one_row_for_each_team else entry
 
 
 def _of_key(key: Key) -> Schema:

@@ -48,6 +48,11 @@ class Section:
     def heading(self) -> str:
         return f"[[{self.name}]]" if self.identity else f"[{self.name}]"
 
+    @property
+    def has_one_row_for_each_team(self) -> bool:
+        """Such a section may be written once, like [digest], or many times."""
+        return not self.identity and "team" in self.keys
+
     @cached_property
     def required(self) -> list[str]:
         """The keys that the model cannot do without, and the one that names an entry."""

@@ -1,6 +1,5 @@
 """The config file's sections. To add one, make its model a `ConfigurationRow` and list it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -10,29 +9,25 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from notifications.models import Channel, DigestSettings, MaintenanceWindow, Rule
+from notifications.models import DigestSettings, MaintenanceWindow
 from notifications.operations import (
-    delete_channels,
     delete_digest_settings,
-    save_channels,
     save_digest_settings,
-    save_rules,
 )
-from notifications.routing.coverage import assigned_task_counts
-from provisioning.config import claims, value_schemas
+from provisioning.config import value_schemas
 from provisioning.config.caller import Caller
-from provisioning.config.entries import Change, Conflict, Entry, Identity, Values
-from provisioning.config.keys import TEXT, TEXTS, Key, model_keys, threshold_keys
+from provisioning.config.entries import Change, Entry, Identity, Values
+from provisioning.config.keys import TEXT, Key, model_keys, threshold_keys
 from provisioning.config.sections.base import Ordered, Section
+from provisioning.config.sections.channels import CHANNELS
 from provisioning.config.sections.owned import Owned
+from provisioning.config.sections.rules import RULES
 from provisioning.config.sections.tasks import TASKS
 from provisioning.config.sections.teams import TEAMS
 from scanner.models import Connection, Timestamp
 from scanner.operations import delete_timestamps, save_connections, save_timestamps
-from truant.accounts.models import Role
-from truant.actors import Actor
 from truant.catalog.configuration import Origin, save_order
-from truant.catalog.models import Defaults, Override, Team
+from truant.catalog.models import Defaults, Override
 from truant.catalog.operations import save_overrides
 from truant.judge.hosts import hosts_in_words, parse_hosts
 from truant.judge.record.outcomes import parse_objective
@@ -41,7 +36,6 @@ from truant.judge.schedules.zones import parse_zone
 from truant.judge.thresholds import THRESHOLDS
 from truant.judge.times import parse_time
 from truant.runs.models import CostCenterRename
-from truant.wording import counted
 
 
 class WithThresholds(Section):
@@ -100,107 +94,6 @@ class Timestamps(Section):
         return super().write(resolved, caller)
 
 
-class Channels(Owned):
-    def prune(self, rows: Sequence[Any], caller: Caller) -> list[Change]:
-        for channel in rows:
-            channel.rule_ids = list(channel.rules.values_list("pk", flat=True))
-        changes = [Change("remove", self.name, channel.name) for channel in rows]
-        assigned = assigned_task_counts()
-        for change, channel in zip(changes, rows, strict=True):
-            if count := assigned[channel.pk]:
-                tasks = counted(count, "task")
-                change.details.append(f"assigned to {tasks}, which it no longer alerts for")
-        unsent = delete_channels(rows, caller.now, caller.by)
-        for change, count in zip(changes, unsent, strict=True):
-            if count:
-                change.details.append(f"{count:,} unsent, which a notice names to the others")
-        return changes
-
-    def finish_pruning(self, rows: Sequence[Any], caller: Caller) -> None:
-        """By now the file has claimed its own rules. Any other would lose the channel unnoticed."""
-        for channel in rows:
-            for rule in Rule.objects.filter(pk__in=channel.rule_ids).order_by("pk"):
-                if not claims.owns(caller, rule):
-                    raise Conflict(
-                        f'{self.heading}: "{channel}" cannot be pruned while '
-                        f"{_rule_in_words(rule, caller)} sends to it. Change that rule first."
-                    )
-
-
-def _rule_in_words(rule: Rule, caller: Caller) -> str:
-    if not caller.access.may(Role.VIEWER, rule):
-        return "a rule of the instance"
-    owner = f"the file {rule.owning_file} owns" if rule.claim else "no file owns"
-    return f'the rule "{rule}", which {owner},'
-
-
-class _RulesWithChannels(Section):
-    """A rule's channels are in another table, so their names wait on the row until it is saved."""
-
-    def rows(self) -> QuerySet[Any]:
-        return super().rows().prefetch_related("channels")
-
-    def values_of(self, row: Any) -> Values:
-        if not hasattr(row, "channel_names"):
-            row.channel_names = [channel.name for channel in row.channels.all()] if row.pk else []
-        own = {name: getattr(row, name) for name in self.keys if name != "channels"}
-        return own | {"channels": sorted(set(row.channel_names))}
-
-    def assign(self, row: Any, values: Values) -> None:
-        super().assign(row, {name: v for name, v in values.items() if name != "channels"})
-        row.channel_names = values["channels"]
-
-    def write(self, entries: Sequence[Entry], caller: Caller) -> list[Change]:
-        known, stored = _channels_by_team(), self.matched(entries, caller)
-        for entry in entries:
-            team = entry.values["team"]
-            among = f' of the team "{team}"' if team else ""
-            usable = _usable_channels(stored.get(entry.identity), team, known)
-            entry.require("channels", entry.values["channels"], usable, among)
-        return super().write(entries, caller)
-
-
-class Rules(Owned, _RulesWithChannels):
-    # A channel that moves first has already left its old team's rules.
-    changes_in_a_move = ("team", "channels")
-
-
-def _channels_by_team() -> dict[Team | None, dict[str, Channel]]:
-    """What each owner's rules can name. For the instance, also a name that only one team uses.
-
-    A file's channels come first, so that a team's admin cannot break the file by reusing a name.
-    """
-    known: dict[Team | None, dict[str, Channel]] = defaultdict(dict)
-    namesakes = defaultdict(list)
-    for channel in Channel.objects.select_related("team"):
-        known[channel.team][channel.name] = channel
-        namesakes[channel.name].append(channel)
-    for name, channels in namesakes.items():
-        meant = [channel for channel in channels if channel.origin == Origin.FILE] or channels
-        if len(meant) == 1:
-            known[None].setdefault(name, meant[0])
-    return known
-
-
-def _usable_channels(
-    rule: Any, team: Team | None, known: dict[Team | None, dict[str, Channel]]
-) -> dict[str, list[Channel]]:
-    """A name that a stored rule already sends to keeps its meaning, whatever namesakes appear."""
-    current = defaultdict(list)
-    if rule and rule.pk and rule.stored["team_id"] == (team and team.pk):
-        for channel in rule.channels.all():
-            current[channel.name].append(channel)
-    return {name: [channel] for name, channel in known[team].items()} | current
-
-
-def _save_rules(rules: Sequence[Any], now: datetime, by: Actor) -> None:
-    known, linked = _channels_by_team(), []
-    for rule in rules:
-        usable = _usable_channels(rule, rule.team, known)
-        linked.append((rule, [one for name in rule.channel_names for one in usable[name]]))
-    save_rules(linked, now, by)
-
-
 class Windows(Owned):
     def identity_of(self, row: Any) -> Identity:
         """Windows that deploys opened have no name, so their ids tell them apart."""
@@ -254,14 +147,8 @@ SECTIONS: list[Section] = [
         save=save_timestamps,
         delete=delete_timestamps,
     ),
-    Channels(
-        "channels",
-        Channel,
-        model_keys(Channel),
-        save=save_channels,
-        delete=delete_channels,
-    ),
-    Rules("rules", Rule, model_keys(Rule) | {"channels": TEXTS}, save=_save_rules),
+    CHANNELS,
+    RULES,
     Windows("maintenance", MaintenanceWindow, model_keys(MaintenanceWindow)),
     Owned(
         "digest",
@@ -276,3 +163,8 @@ SECTIONS: list[Section] = [
     ),
 ]
 SECTIONS_BY_NAME = {section.name: section for section in SECTIONS}
+
+
+def headings_with(key: str) -> list[str]:
+    """Those of the sections that have this key, for a hint about a misplaced one."""
+    return [section.heading for section in SECTIONS if key in section.keys]

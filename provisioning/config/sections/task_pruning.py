@@ -59,17 +59,23 @@ class TaskPruning(Pruning):
         own = self.section.managed(self.caller).filter(config_file=source and source.name)
         names = own.values_list("pk", "name", "service__name", "service__environment")
         ids = [row[0] for row in names if row[1:] not in self._declared]
+        if not ids:
+            return []
         seen, self._seen = self._seen, raw_columns(own.filter(among("pk", ids)), *_PLANNED_BY)
-        unread = {pk for pk, *_ in self._seen - seen}
-        read = list(Task.objects.filter(among("pk", unread)))
+        if unread := {pk for pk, *_ in self._seen - seen}:
+            self._read(unread)
+        tasks = (self._tasks[pk] for pk in ids if pk in self._tasks)
+        return [task for task in tasks if claims.owns(self.caller, task)]
+
+    def _read(self, ids: set[int]) -> None:
+        """Any plan for these tasks is out of date."""
+        read = list(Task.objects.filter(among("pk", ids)))
         of_tasks = among("pk", {task.service_id for task in read})
         services = Service.objects.filter(of_tasks).select_related("team").in_bulk()
         for task in read:
             task.service = services[task.service_id]
             self._tasks[task.pk] = task
             self._plans.pop(task.pk, None)
-        tasks = (self._tasks[pk] for pk in ids if pk in self._tasks)
-        return [task for task in tasks if claims.owns(self.caller, task)]
 
     def prune(self, rows: Sequence[Any]) -> list[Change]:
         """Retires the tasks that a file created. Any other loses only the file's schedule."""
