@@ -171,7 +171,7 @@ class Project:
         if task.pk is None or (wanted["name"] != was["name"] and _may_be_renamed(task)):
             task.name = _task_name(wanted)
             if self._tasks().filter(service=task.service, name=task.name).exclude(pk=task.pk):
-                task.name += f" ({unique_key_of(uuid_of(task))[:8]})"
+                task.name = settings.told_apart(task.name, unique_key_of(uuid_of(task)))
         if wanted["slug"] != was["slug"]:
             task.slug = wanted["slug"] and self._slug_to_store(task, wanted["slug"])
         if channels is not None:
@@ -225,7 +225,7 @@ def _only(task: Task) -> QuerySet[Task]:
 
 
 def _task_name(values: Settings) -> str:
-    return values["name"].strip() or values["slug"] or "Unnamed check"
+    return settings.task_name(values["name"], values["slug"])
 
 
 def _may_be_renamed(task: Task) -> bool:

@@ -60,7 +60,7 @@ def write(task: Task, given: Settings, now: float) -> dict[str, Any]:
     if "tags" in changed:
         task.tags = storable_tags(wanted["tags"].split())
     if "desc" in changed:
-        task.description = wanted["desc"].replace("\r\n", "\n").strip()[:MAX_DESCRIPTION].rstrip()
+        task.description = storable_description(wanted["desc"])
     if "grace" in changed:
         task.own_thresholds = (task.own_thresholds or {}) | grace_thresholds(wanted["grace"])
     if changed.intersection(KEYWORDS):
@@ -87,6 +87,24 @@ def remember(task: Task, wanted: Settings) -> None:
         if (written := {name: wanted.get(name, stored[name]) for name in names}) != kept:
             pairs[group] = {"written": written, "stored": kept}
     task.as_written = pairs or None
+
+
+def task_name(name: str, slug: str) -> str:
+    """A check need have neither, but a task needs a name."""
+    return name.strip() or slug or "Unnamed check"
+
+
+def told_apart(name: str, unique_key: str) -> str:
+    """The task's name where another check or task has the plain one. It is 11 characters longer."""
+    return f"{name} ({unique_key[:8]})"
+
+
+def tidied_description(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()
+
+
+def storable_description(text: str) -> str:
+    return tidied_description(text)[:MAX_DESCRIPTION].rstrip()
 
 
 def storable_tags(tags: Iterable[str]) -> list[str]:

@@ -167,7 +167,7 @@ class _Import:
                 unmatched.append(check)
         for check in unmatched:
             name = _name(check)
-            longer = f"{name} ({check.identity[:8]})"
+            longer = settings.told_apart(name, check.identity)
             if names[name] > 1 or longer in free or (name in here and name not in free):
                 self._not_carried[_RENAMED].append(name := longer)
             new = Task(service=self._home, name=name, origin=Origin.IMPORT)
@@ -202,8 +202,8 @@ class _Import:
         return _TAGS_LEFT_OUT if task.tags != wanted else ""
 
     def _carry_description(self, check: Check, task: Task) -> str:
-        whole = fields.text(check.desc).replace("\r\n", "\n").strip()
-        wanted = whole[:MAX_DESCRIPTION].rstrip()
+        whole = settings.tidied_description(fields.text(check.desc))
+        wanted = settings.storable_description(whole)
         task.description = task.description or wanted
         if wanted and task.description != wanted:
             return _OWN_DESCRIPTION
@@ -261,7 +261,7 @@ class _Import:
 
 def _name(check: Check) -> str:
     """The task's name, leaving room for the ending that tells namesakes apart."""
-    return fields.text(check.name.strip() or check.slug or "Unnamed check")[: MAX_TASK_NAME - 11]
+    return fields.text(settings.task_name(check.name, check.slug))[: MAX_TASK_NAME - 11]
 
 
 def _wording_of(check: Check) -> settings.Settings:
