@@ -146,7 +146,7 @@ def _overview() -> str:
             *rows,
             "",
             "`truant COMMAND --help` lists a command's options.",
-            "Django's commands work too, such as migrate and check.",
+            "Django's commands work too, such as check and shell.",
             "`truant help --commands` lists them all.",
         ]
     )

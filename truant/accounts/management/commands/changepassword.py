@@ -12,6 +12,8 @@ from truant.catalog.audit.recording import Edit, record
 
 
 class Command(changepassword.Command):
+    help = "Asks for a user's new password, and sets it."
+
     def handle(self, *args: Any, **options: Any) -> str | None:
         # No transaction spans the command: it waits for typing, and would hold up every report.
         users = User.objects.filter(username=options["username"] or getpass.getuser())

@@ -13,6 +13,8 @@ from truant.addresses import bare_address
 
 
 class Command(createsuperuser.Command):
+    help = "Creates an admin of the instance, and asks for their password."
+
     def handle(self, *args: Any, **options: Any) -> None:
         # No transaction spans the command: it waits for typing, and would hold up every report.
         last = User.objects.aggregate(last=Max("pk", default=0))["last"]

@@ -16,6 +16,8 @@ _ADVISORY_LOCK = 0x7472_7561_6E74
 
 
 class Command(migrate.Command):
+    help = "Creates the ledger, or brings it up to date after an upgrade."
+
     def execute(self, *args: Any, **options: Any) -> Any:
         # Django's system checks connect to the database before `handle` is called.
         create_files()
