@@ -14,6 +14,7 @@ from truant.background import in_background
 from truant.catalog.judgement_requests import request_judgement
 from truant.private_networks import PrivateAddress, public_only
 from truant.runs.evidence.completions import record_answers
+from truant.runs.evidence.summaries import TaskSummary
 
 MAX_QUESTIONS = 200
 TIMEOUT = 3.0
@@ -33,6 +34,14 @@ class Question(NamedTuple):
     run_id: str
     is_restricted: bool = False
     """A team's admin entered the URL."""
+
+    @classmethod
+    def about(
+        cls, task: TaskSummary, attempt_id: int, run_id: str, asked_at: float | None
+    ) -> "Question":
+        return cls(
+            asked_at or 0, attempt_id, task.id, task.completion_url, run_id, task.is_restricted
+        )
 
 
 Ask = Callable[[list[Question], float], Mapping[int, bool]]

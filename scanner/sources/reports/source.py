@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.reading import Reading
-from scanner.sources.reports import completion, successes
+from scanner.sources.reports import completion, successes, unconfirmed
 from scanner.sources.reports.gap_notice import GapNotice
 from scanner.sources.reports.heartbeats import Heartbeats
 from scanner.sources.reports.hindsight import look_back
+from scanner.sources.reports.issue_states import read_issue_states
 from scanner.sources.reports.lanes.facts import (
     FollowedLanes,
     allow_for_runs_with_no_host,
@@ -18,13 +19,7 @@ from scanner.sources.reports.lanes.facts import (
 from scanner.sources.reports.queues import read_queues
 from scanner.sources.reports.streaks import Streaks
 from scanner.sources.reports.supplied import SuppliedFacts
-from scanner.sources.reports.tasks import (
-    SOURCE,
-    Deadlines,
-    ReportingTask,
-    read_issue_states,
-    read_tasks,
-)
+from scanner.sources.reports.tasks import SOURCE, Deadlines, ReportingTask, read_tasks
 from scanner.sources.reports.tolerances import Tolerances
 from scanner.sources.reports.unfinished import OpenAttempts, Unfinished
 from truant.db.leases import HeldLease
@@ -104,10 +99,10 @@ class _Evidence:
         self._now, self._judged = now, judged
         self._has_connections = Connection.objects.exists()
         self._open = OpenAttempts(judged, catalog.task_ids, self.issues, outages, deadlines)
-        questions = self._open.questions() + successes.questions(judged, outages.as_of)
+        questions = self._open.questions() + unconfirmed.questions(judged, outages.as_of)
         self._unfinished = self._open.by_task(ask(questions, now))
         self._asking = {question.task_id for question in questions}
-        self._unconfirmed = successes.unconfirmed(judged, outages, deadlines)
+        self._unconfirmed = unconfirmed.awaited_records(judged, outages, deadlines)
         self._lanes, self._lane_updates = lanes
         self._supplied = SuppliedFacts(judged, self._lanes)
         self._replaced_hosts: set[tuple[int, str]] = set()
@@ -156,7 +151,7 @@ class _Evidence:
             # A later start begins a new episode of `missed`, so while a due time is owed,
             # an ad-hoc run counts only if it succeeded.
             last_start=(due.at and summary.last_run) or summary.last_began or None,
-            last_success=max(summary.last_success, summary.last_partition_success) or None,
+            last_success=summary.latest_success or None,
             due=due.at,
             allowance=due.allowance,
             unlisted_since=unlisted_since,

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from scanner.sources.reports.issue_states import IssueState, IssueStates
 from scanner.sources.reports.lanes.facts import TaskLanes
-from scanner.sources.reports.tasks import Deadlines, IssueState, IssueStates, ReportingTask
+from scanner.sources.reports.tasks import Deadlines, ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_STREAK, UNSEEN, Place, Streak, Unseen
 from truant.judge.hosts import MAX_LANES
@@ -149,7 +150,7 @@ class Streaks:
         if name and not (lane and lane.is_learned):
             # Unless it is expected, it is gone once it has long been silent while others succeed.
             silent = self._deadlines.passed(task_id, last_failure + task.limits.streak_lookback)
-            others = max(task.summary.last_success, task.summary.last_partition_success)
+            others = task.summary.latest_success
             if silent and others > last_failure:
                 self._gone_partitions[task_id].append(name)
                 return None

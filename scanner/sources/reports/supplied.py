@@ -44,16 +44,15 @@ class SuppliedFacts:
         return Success(recent[0].succeeded_at, None)
 
     def lacks(self, task: ReportingTask) -> tuple[Fact, ...]:
-        policy = task.known.policy
-        if task.summary.scheduler and not (policy.override and policy.override.is_exact):
-            return ()  # A heartbeat does no work, so checks that are set for every job pass it by.
-        return tuple(need.fact for need in policy.needs if self._lacks(task, need.fact))
+        if task.is_mere_heartbeat:
+            return ()
+        return tuple(need.fact for need in task.known.policy.needs if self._lacks(task, need.fact))
 
     def _lacks(self, task: ReportingTask, fact: Fact) -> bool:
         summary, recent = task.summary, self._recent.get(task.summary.id, [])
         if not summary.last_heard:
             return True
-        has_ended = summary.last_success or summary.last_failure or summary.last_partition_success
+        has_ended = summary.latest_success or summary.last_failure
         finish_only = bool(has_ended) and not summary.has_starts
         match fact:
             case Fact.DUE_TIMES:

@@ -1,27 +1,15 @@
-"""The tasks that report or are declared, and what their issues tell this source."""
+"""The tasks that report or are declared, as every part of this source is given them."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-from django.db.models import Q
 
 from scanner.sources.catalog import CatalogSnapshot, KnownTask
 from truant.judge.clocks.steps import ClockSteps
-from truant.judge.facts import Place, TaskKey
-from truant.judge.kinds import Kind
+from truant.judge.facts import TaskKey
 from truant.judge.thresholds import Thresholds
-from truant.judge.verdicts import Details
 from truant.runs.evidence.owed import ExpectedTask, read_declared
 
 SOURCE = "reports"
-JUDGED_IN_LANES = (
-    *(Kind.MISSED, Kind.FAILING, Kind.SKIPPING),
-    *(Kind.TOO_SHORT, Kind.NO_WORK, Kind.UNEXPECTED, Kind.UNUSUAL),
-)
-AWAIT_AN_END = (Kind.OVERRUNNING, Kind.STALLED, Kind.UNVERIFIED)
-"""The kinds of issue that are about a run which has not ended."""
 
 
 @dataclass(slots=True)
@@ -53,31 +41,15 @@ class ReportingTask(ExpectedTask):
         return self.known.policy.enabled and self.known.retired is None
 
     @property
+    def is_mere_heartbeat(self) -> bool:
+        """A heartbeat does no work, so checks of work apply only if an override names it."""
+        override = self.known.policy.override
+        return self.summary.scheduler and not (override and override.is_exact)
+
+    @property
     def is_only_in_metrics(self) -> bool:
         """A metric source knows it, and it has never sent a report."""
         return self.known.observed.sources not in ("", SOURCE) and not self.summary.last_heard
-
-
-class IssueState(NamedTuple):
-    anchor: float | None
-    holds: bool
-    """True only if this source is among those that saw the problem."""
-    dismissed: float
-    """When a person last resolved it, or 0."""
-    cleared: float | None
-    since: float
-    details: Details
-    occurrences: Mapping[str, float]
-    """The anchor of each that this source has counted, by its name."""
-
-    @property
-    def lanes(self) -> Sequence[Place]:
-        """Those that its evidence names."""
-        return self.details.get("lanes", ())
-
-
-IssueStates = dict[tuple[str, int], IssueState]
-"""By kind, and by the id of the task or, for a stopped scheduler, of the service."""
 
 
 class Deadlines(dict[int, float]):
@@ -105,25 +77,3 @@ def read_tasks(catalog: CatalogSnapshot, steps: ClockSteps) -> dict[int, Reporti
                 summary, declared, known.policy, steps, key, known, known.policy.thresholds
             )
     return tasks
-
-
-def read_issue_states(catalog: CatalogSnapshot) -> IssueStates:
-    issues = catalog.issues().filter(
-        Q(kind__in=[*JUDGED_IN_LANES, *AWAIT_AN_END], holds=True)
-        | Q(kind__in=[Kind.OVERRUNNING, Kind.UNVERIFIED], dismissed_at__isnull=False)
-        | Q(kind=Kind.SCHEDULER_STOPPED)
-    )
-    columns = ("kind", "task", "service", "anchors", "holds", "dismissed_at", "cleared_at")
-    rows = issues.values_list(*columns, "since", "details", "occurrences")
-    return {
-        (kind, task or service): IssueState(
-            anchors.get(SOURCE),
-            holds and SOURCE in anchors,
-            dismissed.timestamp() if dismissed else 0,
-            cleared.timestamp() if cleared and SOURCE in anchors else None,
-            since.timestamp(),
-            details,
-            counted.get(SOURCE, {}),
-        )
-        for kind, task, service, anchors, holds, dismissed, cleared, since, details, counted in rows
-    }

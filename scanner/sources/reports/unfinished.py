@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from scanner.sources.reports.completion import Question
-from scanner.sources.reports.tasks import AWAIT_AN_END, Deadlines, IssueStates, ReportingTask
+from scanner.sources.reports.issue_states import AWAIT_AN_END, IssueStates
+from scanner.sources.reports.tasks import Deadlines, ReportingTask
 from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.clocks.steps import moved_with_outages, skipped_within
 from truant.judge.facts import Running
@@ -81,14 +82,7 @@ class OpenAttempts:
 
     def questions(self) -> list[Question]:
         return [
-            Question(
-                attempt.asked_at or 0,
-                attempt.id,
-                attempt.task_id,
-                task.summary.completion_url,
-                attempt.run_id,
-                task.summary.is_restricted,
-            )
+            Question.about(task.summary, attempt.id, attempt.run_id, attempt.asked_at)
             for attempt, task, _, overdue in self._open
             if task.summary.completion_url and self._outages.as_of > overdue
         ]

@@ -53,6 +53,11 @@ class TaskSummary(NamedTuple):
         return max(self.last_start, self.last_skip, self.last_ad_hoc)
 
     @property
+    def latest_success(self) -> float:
+        """Of the task as a whole, or of any of its partitions."""
+        return max(self.last_success, self.last_partition_success)
+
+    @property
     def last_heard(self) -> float:
         return max(self.last_began, self.last_success, self.last_failure)
 

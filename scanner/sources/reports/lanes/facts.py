@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from scanner.sources.reports.issue_states import JUDGED_IN_LANES, IssueState, IssueStates
 from scanner.sources.reports.lanes.following import Follower, schedule_in
 from scanner.sources.reports.lanes.outcomes import uncleared_periods
-from scanner.sources.reports.tasks import JUDGED_IN_LANES, IssueState, IssueStates, ReportingTask
+from scanner.sources.reports.tasks import ReportingTask
 from truant.catalog.configuration import Origin
 from truant.judge.clocks.host_clocks import HostClock
 from truant.judge.clocks.outages import Outages

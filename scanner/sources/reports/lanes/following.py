@@ -259,7 +259,7 @@ class Follower:
         """A lane that is not expected keeps its row only while its old runs could still count."""
         task = self.task
         listed = {(LaneKind.HOST, name) for name in task.known.policy.listed_hosts}
-        succeeded = max(task.summary.last_success, task.summary.last_partition_success)
+        succeeded = task.summary.latest_success
         for lane in list(self.lanes.values()):
             is_needed = lane.is_learned or lane.key in listed or lane.kind == LaneKind.SCHEDULE
             remembered_until = lane.forgotten_at + task.limits.streak_lookback
