@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 
-from scanner.validators import validate_selector
+from scanner.validators import MATCHER, validate_selector
 
 Labels = Mapping[str, str]
 _SERIES = re.compile(r"\s*([a-zA-Z_:][a-zA-Z0-9_:]*)\s*(?:\{\s*\}|(\{.*\}))?\s*", re.DOTALL)
-_MATCHER = re.compile(r"""(\w+)\s*(=~|!~|!=|=)\s*(?:`([^`]*)`|(["'])((?:\\.|.)*?)\4)""")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 
 
@@ -37,8 +36,10 @@ def parse_matchers(text: str) -> tuple[Matcher, ...]:
     if text.strip():
         validate_selector(text)
     matchers = []
-    for label, operator, raw, _, quoted in _MATCHER.findall(text):
-        value = raw or re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), quoted)
+    for label, operator, quoted in re.findall(MATCHER, text):
+        value = quoted[1:-1]
+        if quoted[0] != "`":  # Between backticks, a backslash is only itself.
+            value = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), value)
         pattern = _compile(label, value) if "~" in operator else None
         matchers.append(Matcher(label, operator, value, pattern))
     return tuple(matchers)

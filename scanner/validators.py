@@ -6,8 +6,9 @@ from django.core.exceptions import ValidationError
 
 _LABEL = r"[a-zA-Z_][a-zA-Z0-9_]*"
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`)"""
-_MATCHER = rf"\s*{_LABEL}\s*(?:=~|!~|!=|=)\s*{_STRING}\s*"
-_MATCHERS = rf"{_MATCHER}(?:,{_MATCHER})*,?\s*"
+MATCHER = rf"\s*({_LABEL})\s*(=~|!~|!=|=)\s*({_STRING})\s*"
+"""One label matcher. Its groups are the label, the operator, and the value in its quotes."""
+_MATCHERS = rf"{MATCHER}(?:,{MATCHER})*,?\s*"
 
 
 def validate_timeout(seconds: float) -> None:

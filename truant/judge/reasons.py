@@ -19,6 +19,8 @@ DUE_IN_AN_OUTAGE = "Truant could not take reports when one was expected"
 SCAN_OVERDUE = "the scan is overdue"
 UNKNOWN_UPSTREAM = "its `after` names a task that Truant does not know, which may be a typo"
 NO_SOURCE = "no source reports on it"
+CONNECTION_REMOVED = "its connection was removed"
+SERIES_GONE = "the series are gone"
 METRICS_UNREAD = "its metrics have yet to be read"
 HISTORY_UNREAD = "reading history takes more than one pass"
 LISTS_AWAITED = "it is new, and a slow connection has yet to say whether it shows it too"
@@ -40,6 +42,10 @@ def connection_down(name: str) -> str:
 
 def is_connection_down(reason: str) -> bool:
     return reason.startswith("connection ") and reason.endswith(" is down")
+
+
+def bad_schedule(error: Exception) -> str:
+    return f"its schedule has gone bad. {str(error).rstrip('.')}"
 
 
 def unmet_thresholds(needs: Sequence[Need]) -> str:

@@ -154,7 +154,7 @@ def _note_samples(
     if missing:
         view.out_of_sight = reasons.connection_down(missing[0].name)
     elif not shown and not up.keys() & memory.samples.keys():
-        view.out_of_sight = "its connection was removed"
+        view.out_of_sight = reasons.CONNECTION_REMOVED
     view.as_of = max((one.sample for one in shown.values()), default=newest)
     if now < newest - STALENESS:
         view.as_of, view.out_of_sight = newest, "Truant's clock was set back"

@@ -10,6 +10,8 @@ from truant.judge.facts import ServiceKey, TaskKey
 
 # Prometheus shows a sample for this many seconds, so it is the longest usable scrape interval.
 STALENESS = 300.0
+# A published time may be this many seconds ahead, from a fast clock. A later one is nonsense.
+MOST_AHEAD = 3600
 T = TypeVar("T")
 
 

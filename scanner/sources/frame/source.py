@@ -1,18 +1,18 @@
 """The base class of metric sources. `scanner.sources.metrics` drives them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from issues.blindness import Spot
 from scanner.models import Connection
-from scanner.sources.catalog import CatalogSnapshot
+from scanner.sources.catalog import CatalogSnapshot, KnownTask
 from scanner.sources.frame.services import DownConnections, ServiceView, view_services
 from scanner.sources.frame.snapshot import Snapshot
 from scanner.sources.frame.state import M, SourceStateTable
 from scanner.sources.reading import Reading
 from truant.db.leases import HeldLease
-from truant.judge.facts import ServiceKey
+from truant.judge.facts import ServiceKey, TaskKey
 from truant.judge.needs import Fact
 
 
@@ -81,6 +81,17 @@ class MetricSource(ABC, Generic[S, M]):
         snapshots: Any = self.snapshots
         memories = self.service_memories
         return view_services(memories, snapshots, self.down, self._listed_at, self.catalog)
+
+    def absent_tasks(
+        self, services: Mapping[ServiceKey, ServiceView]
+    ) -> Iterator[tuple[TaskKey, KnownTask, ServiceView]]:
+        """The remembered tasks that have no facts yet. It forgets those that nobody awaits."""
+        for key in self.task_memories.keys() - self.reading.tasks.keys():
+            service, known = services.get(key.service_key), self.catalog.tasks[key]
+            if service is None or known.retired:
+                del self.task_memories[key]
+            else:
+                yield key, known, service
 
     def remember(self, handed_over: Collection[ServiceKey], lease: HeldLease) -> None:
         """Saves facts and memories, but not for services that have passed to another poll."""

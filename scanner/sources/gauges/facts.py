@@ -170,9 +170,9 @@ def facts_of_absent(memory: TaskMemory, service: ServiceView, policy: TaskPolicy
                 running=UNSEEN if memory.running_since or memory.hung_since else (),
                 failures=UNSEEN if memory.failures.hosts else NO_STREAK,
                 skips=UNSEEN if memory.skips and memory.skips.hosts else NO_STREAK,
-                unseen_because="the series are gone",
+                unseen_because=reasons.SERIES_GONE,
             )
     if not (memory.has_run or memory.due):
         return TaskFacts(service.as_of)  # It was never judged, so nothing is lost from sight.
-    silent = "the series are gone" if service.present else reasons.SERVICE_SILENT
+    silent = reasons.SERIES_GONE if service.present else reasons.SERVICE_SILENT
     return nothing_seen(service.as_of, service.out_of_sight or silent)

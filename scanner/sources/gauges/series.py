@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from scanner.matchers import Labels
 from scanner.models import Connection
 from scanner.sources.frame.services import StoreWithSampleTimes
-from scanner.sources.frame.snapshot import Snapshot
+from scanner.sources.frame.snapshot import MOST_AHEAD, Snapshot
 from truant.judge.durations import LONGEST
 from truant.judge.facts import DEFAULT_ENVIRONMENT, ServiceKey, TaskKey
 
@@ -33,7 +33,7 @@ Gauges = dict[str, float]
 
 def makes_sense(name: str, value: float, now: float) -> bool:
     """Rejects absurd values. A time far in the future, once remembered, would hide real ones."""
-    most = now + 3600 if name in MOMENTS else LONGEST if name == INTERVAL else 1e15
+    most = now + MOST_AHEAD if name in MOMENTS else LONGEST if name == INTERVAL else 1e15
     return 0 <= value <= most
 
 

@@ -84,7 +84,8 @@ class GaugeSource(MetricSource[GaugeStore, TaskMemory]):
         self._read_history()
         for key, view in self._tasks.items():
             reading.tasks[key] = facts_of(view)
-        self._account_for_absent(services)
+        for key, known, its_service in self.absent_tasks(services):
+            reading.tasks[key] = facts_of_absent(self.task_memories[key], its_service, known.policy)
         for service, seen in services.items():
             reading.services[service] = seen.facts(catalog.now)
         self.blind_spots += _listing_nothing(services, catalog).items()
@@ -173,15 +174,6 @@ class GaugeSource(MetricSource[GaugeStore, TaskMemory]):
         except Exception:
             # Its history stays unread, which makes this task unknown and no other.
             logger.exception("Reading the history of %r failed", key)
-
-    def _account_for_absent(self, services: Mapping[Any, ServiceView]) -> None:
-        for key in self.task_memories.keys() - self.reading.tasks.keys():
-            service, known = services.get(key[:2]), self.catalog.tasks[key]
-            if service is None or known.retired:
-                del self.task_memories[key]
-            else:
-                memory = self.task_memories[key]
-                self.reading.tasks[key] = facts_of_absent(memory, service, known.policy)
 
 
 def _find_restarts(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from scanner.sources.frame.snapshot import MOST_AHEAD
 from scanner.sources.kubernetes.placement import Exporters
 from scanner.sources.kubernetes.store import (
     ACTIVE,
@@ -172,7 +173,7 @@ class CronJobView:
 
     def _moment(self, name: str) -> float:
         value = self.cronjob.gauges.get(name, 0)
-        return value if 0 < value < self.cronjob.as_of + 3600 else 0
+        return value if 0 < value < self.cronjob.as_of + MOST_AHEAD else 0
 
     def _is_due(self) -> bool:
         return self.cronjob.gauges.get(NEXT, 0) <= self.cronjob.as_of
@@ -244,7 +245,7 @@ def facts_of_absent(
     whole = len(exporters.with_cronjobs) >= memory.exporters
     patience = limits.silent_after / 2 if whole else limits.retire_after
     if exporters.as_of - memory.absent_since <= patience:
-        return nothing_seen(exporters.as_of, "the series are gone")
+        return nothing_seen(exporters.as_of, reasons.SERIES_GONE)
     memory.unlisted_since = memory.unlisted_since or memory.absent_since
     # Its Jobs were deleted too, so none is running. A failure stays until the task is retired.
     return TaskFacts(exporters.as_of, unlisted_since=memory.unlisted_since, failures=memory.streak)

@@ -85,11 +85,8 @@ class KubernetesSource(MetricSource[KubernetesStore, CronJobMemory]):
 
     def _account_for_absent(self, services: Mapping[ServiceKey, ServiceView]) -> None:
         now, reading = self.catalog.now, self.reading
-        for key in self.task_memories.keys() - reading.tasks.keys():
-            service, known = services.get(key.service_key), self.catalog.tasks[key]
-            if service is None or known.retired:
-                del self.task_memories[key]
-            elif service.out_of_sight:
+        for key, known, service in self.absent_tasks(services):
+            if service.out_of_sight:
                 reading.tasks[key] = nothing_seen(now, service.out_of_sight)
             else:
                 exporters = self._exporters(key.service_key, service)

@@ -9,7 +9,7 @@ from scanner.clients.promql import LONGEST_MATCHERS, Series, ServiceStore, one_o
 from scanner.matchers import Labels
 from scanner.models import Connection
 from scanner.sources.frame.services import Cluster, ServiceMemory, newest_sample
-from scanner.sources.frame.snapshot import STALENESS, ServiceSample, Snapshot
+from scanner.sources.frame.snapshot import MOST_AHEAD, STALENESS, ServiceSample, Snapshot
 from scanner.sources.kubernetes.clusters import INSTANCE, Clusters, Pair, Target, target_of
 from scanner.sources.kubernetes.placement import Exporters, place
 from truant.judge.facts import ServiceKey, TaskKey
@@ -105,7 +105,7 @@ class KubernetesStore(ServiceStore):
             start = float(row.value[1])
             if cronjob and start < 0:
                 cronjob.has_suspended_job = True
-            elif cronjob and 0 < start < self.now + 3600:
+            elif cronjob and 0 < start < self.now + MOST_AHEAD:
                 (cronjob.failed if "truant" in row.metric else cronjob.running).add(start)
         return listing
 
@@ -118,7 +118,7 @@ class KubernetesStore(ServiceStore):
         owner = self.select("kube_job_owner", 'owner_kind="CronJob"', *_only("owner_name", tasks))
         starts, ends = (
             f"max by ({self._place},owner_name) "
-            f"({self._owned(owner, f'{self.select(name)} {done}')} < {self.now + 3600:.0f})"
+            f"({self._owned(owner, f'{self.select(name)} {done}')} < {self.now + MOST_AHEAD:.0f})"
             for name in ("kube_job_status_start_time", "kube_job_status_completion_time")
         )
         found: dict[TaskKey, list[float]] = defaultdict(lambda: [0, 0])

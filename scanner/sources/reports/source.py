@@ -130,7 +130,7 @@ class _Evidence:
             if pk in self._lanes and pk in self._judged:
                 due, lanes, because = self._with_lanes(task, due)
         except ScheduleError as error:
-            due, because = Due(UNSEEN), f"its schedule has gone bad. {str(error).rstrip('.')}"
+            due, because = Due(UNSEEN), reasons.bad_schedule(error)
         if unlisted_since:
             self.deadlines.note(pk, unlisted_since + task.limits.retire_after)
         unfinished = self._unfinished.get(pk, _ALL_ENDED)

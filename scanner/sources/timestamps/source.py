@@ -77,7 +77,7 @@ class TimestampSource(MetricSource[TimestampStore, _Memory]):
                 facts[key] = nothing_seen(now, reasons.connection_down(down[declared.connection]))
                 memory.unread_at = 0 if memory.appeared else now
             elif declared.connection is None:
-                facts[key] = nothing_seen(now, "its connection was removed")
+                facts[key] = nothing_seen(now, reasons.CONNECTION_REMOVED)
             else:
                 facts[key] = nothing_seen(now, "its metric is not a valid PromQL selector")
         for key in memories.keys() - self._declared.keys():
@@ -104,7 +104,7 @@ def _facts(
     try:
         schedule = parse_schedule(*declared[2:6])
     except ScheduleError as error:
-        return nothing_seen(now, f"its schedule has gone bad. {str(error).rstrip('.')}")
+        return nothing_seen(now, reasons.bad_schedule(error))
     expectation = Expectation.of(schedule, declared.declared, policy, has_starts=False)
     if (due := expectation.first_unfilled(memory.last_success)) is None:
         return nothing_seen(now, "its schedule never comes due again")

@@ -7,7 +7,7 @@ from functools import partial
 from scanner.clients.promql import LONGEST_MATCHERS, Series, ServiceStore, one_of, span, tagged
 from scanner.matchers import Labels
 from scanner.models import Connection
-from scanner.sources.frame.snapshot import ServiceSample, Snapshot
+from scanner.sources.frame.snapshot import MOST_AHEAD, ServiceSample, Snapshot
 from scanner.sources.gauges import series
 from scanner.sources.gauges.series import Gauges, Trace, Traces, host_of, task_of, ticks_of
 from truant.judge.facts import ServiceKey, TaskKey
@@ -88,7 +88,7 @@ class PrometheusGauges(ServiceStore):
         parts = {
             "sample": f"max {by} (timestamp({ticks}))",
             # Looks back over the window, so that a host whose scrape just failed still counts.
-            "tick": f"max {by} (last_over_time({recent}) < {self.now + 3600:.0f})",
+            "tick": f"max {by} (last_over_time({recent}) < {self.now + MOST_AHEAD:.0f})",
             "count": f"sum {by} (count_over_time({recent}))",
         }
         found: dict[ServiceKey, dict[str, float]] = defaultdict(dict)
