@@ -1,15 +1,19 @@
 """The evaluations that cover many tasks at once: a full pass, a poll of metrics, and the sweep."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from issues import ledger
 from issues.blindness import Spot
+from issues.faults import announce_faults
 from issues.models import Action, BlindSpot, NoticedFault
+from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
 from scanner.evaluation import emptied_schedulers, refused_reports, unknown_tasks
-from scanner.evaluation.evaluate import Evaluation, evaluate, replace_blind_spots
+from scanner.evaluation.evaluate import Evaluation, evaluate
 from scanner.evaluation.recording import Recorder
+from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.metrics import last_readings, read_metrics
 from scanner.sources.polls import Poll, plan_polls
@@ -65,7 +69,7 @@ def run_poll(poll: Poll, lease: HeldLease, now: datetime) -> None:
     if dependants := catalog.missing_dependants(catalog.task_keys):
         with lease.transaction():
             request_judgement(dependants)
-    replace_blind_spots(_spots_of(metrics), [poll.name], catalog, recorder)
+    _replace_blind_spots(_spots_of(metrics), [poll.name], catalog, recorder)
 
 
 def run_sweep(lease: HeldLease, now: datetime) -> None:
@@ -111,7 +115,26 @@ def _finish_full_pass(
     stored = BlindSpot.objects.order_by().values_list("owner", flat=True)
     owners = set(stored.union(NoticedFault.objects.values_list("owner", flat=True)))
     owners -= {*other_owners, unknown_tasks.OWNER, refused_reports.OWNER, emptied_schedulers.OWNER}
-    replace_blind_spots(spots, owners, catalog, recorder)
+    _replace_blind_spots(spots, owners, catalog, recorder)
     refused_reports.review_refusals(recorder)
     emptied_schedulers.review_emptied_schedulers(recorder)
     return spots
+
+
+def _replace_blind_spots(
+    spots: Sequence[Spot], owners: Collection[str], catalog: CatalogSnapshot, recorder: Recorder
+) -> None:
+    """Each of these spots is a fault of its own, which is announced once it has lasted."""
+    connections = set(Connection.objects.values_list("name", flat=True))
+    policy, now = catalog.policy, recorder.now
+
+    def silent_after(spot: Spot) -> float:
+        service = catalog.service_keys.get(spot.service_id or 0)
+        return (policy.for_service(service) if service else policy.defaults).silent_after
+
+    with recorder.lease.transaction():
+        dated = record_blind_spots(spots, owners, now)
+        faults = [fault_of(spot, silent_after(spot), now) for spot in dated]
+        announce_faults(
+            with_team_copies(dated, faults), owners, connections, recorder.pass_token, now
+        )

@@ -1,18 +1,16 @@
 """The one function that judges tasks, whether for a report, a deadline, a poll or a full pass."""
 
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from issues.blindness import Spot
 from issues.faults import announce_faults
 from issues.models import HistoryEntry
-from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spot_recording import record_blind_spots
 from scanner.evaluation import unknown_tasks
 from scanner.evaluation.folding import fold_issues
 from scanner.evaluation.judging import Judgement
 from scanner.evaluation.recording import Recorder
 from scanner.evaluation.unknown_tasks import UnknownTasks
-from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.measuring import Measuring
 from scanner.sources.metrics import failed_reading
@@ -50,25 +48,6 @@ def evaluate(
     if catalog.whole or _affects_unknown_tasks(catalog, judgement):
         _replace_unknown_task_spots(catalog, recorder)
     return Evaluation(judgement.tasks_judged, entries, reports.blind)
-
-
-def replace_blind_spots(
-    spots: Sequence[Spot], owners: Collection[str], catalog: CatalogSnapshot, recorder: Recorder
-) -> None:
-    """Each of these spots is a fault of its own, which is announced once it has lasted."""
-    connections = set(Connection.objects.values_list("name", flat=True))
-    policy, now = catalog.policy, recorder.now
-
-    def silent_after(spot: Spot) -> float:
-        service = catalog.service_keys.get(spot.service_id or 0)
-        return (policy.for_service(service) if service else policy.defaults).silent_after
-
-    with recorder.lease.transaction():
-        dated = record_blind_spots(spots, owners, now)
-        faults = [fault_of(spot, silent_after(spot), now) for spot in dated]
-        announce_faults(
-            with_team_copies(dated, faults), owners, connections, recorder.pass_token, now
-        )
 
 
 def _replace_unknown_task_spots(catalog: CatalogSnapshot, recorder: Recorder) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dashboard.views.tasks.task_facts import TaskStatus
 from scanner.clients.http import ConnectionFailure
-from scanner.sources.gauges.timeline import read_timeline
+from scanner.sources.gauges.past_runs import read_past_runs
 from truant.accounts.access import EVERYTHING, Access
 from truant.catalog.models import Task
 from truant.judge.lanes import place_of
@@ -100,7 +100,7 @@ def failure_in_words(failure: ConnectionFailure, access: Access) -> str:
 
 def gauge_timeline(task: Task, limits: Thresholds, start: float, now: float) -> Timeline:
     """Asks the task's stores, so it may be slow and may raise `ConnectionFailure`."""
-    read = read_timeline(task, start, now)
+    read = read_past_runs(task, start, now)
     dues, starts = read.due_times, [run.start for run in read.runs]
     for moments in (dues, starts):
         start = max(start, moments[-MAX_MARKS]) if len(moments) > MAX_MARKS else start

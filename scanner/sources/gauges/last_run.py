@@ -7,7 +7,7 @@ from scanner.sources.gauges.evidence import increases
 from scanner.sources.gauges.series import Trace
 
 
-class Ending(Enum):
+class RunEnding(Enum):
     SKIP = auto()
     """It was, or may have been, a skip and no run."""
     FAILURE = auto()
@@ -18,7 +18,7 @@ class Ending(Enum):
     UNEXPLAINED = auto()
 
 
-def ending_of(start: float, traces: list[Trace]) -> tuple[Ending, str]:
+def ending_of(start: float, traces: list[Trace]) -> tuple[RunEnding, str]:
     """How a start ended that has neither a success nor a counted failure, and on which host.
 
     A counter's increases can be dated only between two samples. So if the start came before its
@@ -32,14 +32,14 @@ def ending_of(start: float, traces: list[Trace]) -> tuple[Ending, str]:
     skipped = any(max(step.at, step.run) >= start for step in increases([series.SKIPPED], traces))
     if not seen_running and (skipped or series.SKIPPED in undated):
         may_have_failed = not skipped and undated.keys() & series.FAILURES
-        return Ending.SKIP_OR_FAILURE if may_have_failed else Ending.SKIP, ""
+        return RunEnding.SKIP_OR_FAILURE if may_have_failed else RunEnding.SKIP, ""
     # A host with a fast clock dates its last success after the scrape that shows this failure.
     for step in increases(series.FAILURES, own):
         if step.run == start and step.over:
-            return Ending.FAILURE, step.host
+            return RunEnding.FAILURE, step.host
     for counter in undated.keys() & series.FAILURES:
-        return Ending.UNDATED_FAILURE, undated[counter]
-    return Ending.UNEXPLAINED, ""
+        return RunEnding.UNDATED_FAILURE, undated[counter]
+    return RunEnding.UNEXPLAINED, ""
 
 
 def _was_sampled_before(start: float, trace: Trace) -> bool:

@@ -6,7 +6,7 @@ from math import isnan
 from scanner.sources.frame.services import ServiceView
 from scanner.sources.frame.snapshot import STALENESS
 from scanner.sources.gauges import evidence, series
-from scanner.sources.gauges.last_run import Ending, ending_of
+from scanner.sources.gauges.last_run import RunEnding, ending_of
 from scanner.sources.gauges.memory import HostStreak, StreakMemory, TaskMemory
 from scanner.sources.gauges.series import Gauges, Trace
 from truant.judge.kinds.scheduler_stopped import has_run_since
@@ -215,15 +215,15 @@ class TaskView:
         ending, host = ending_of(start, traces)
         # With no gauge for the current run, one that seems to have ended may still be going.
         has_ended = series.RUNNING in self.gauges
-        has_failed = ending in (Ending.FAILURE, Ending.UNDATED_FAILURE)
+        has_failed = ending in (RunEnding.FAILURE, RunEnding.UNDATED_FAILURE)
         if has_failed and has_ended:
             share = memory.failures.hosts.setdefault(host, HostStreak(0, start, start, start))
             share.count, share.run = share.count + 1, start
             # The failure is dated at its start, the earliest that it can have been.
             share.latest = start
-            if ending is Ending.UNDATED_FAILURE:
+            if ending is RunEnding.UNDATED_FAILURE:
                 memory.undated_start = start
-        elif ending is not Ending.SKIP and (has_ended or ending is not Ending.UNEXPLAINED):
+        elif ending is not RunEnding.SKIP and (has_ended or ending is not RunEnding.UNEXPLAINED):
             memory.unexplained_start = start
 
     def _has_failed_since(self, start: float) -> bool:

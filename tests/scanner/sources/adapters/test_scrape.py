@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from scanner.check import check_connection
 from scanner.clients.metrics_page import MOST_BYTES
 from scanner.models import Connection, ScrapeHistory
-from scanner.sources.gauges.timeline import read_timeline
+from scanner.sources.gauges.past_runs import read_past_runs
 from tests.scanner.sources.gauges.stories import ORIGIN, Watcher, moment
 from tests.support.scheduler import DAY, HOUR, MINUTE, TICK, Scheduler, gauge
 from truant.catalog.models import Override, Task
@@ -78,7 +78,7 @@ def test_the_timeline_shows_the_runs_that_are_kept_and_asks_nobody(site):
     site.app.run("report", 30 * M + 2, outcome=None)
     site.scan(*range(M, 35 * M, 5 * M))
     site.answer = (500, {}, b"")
-    timeline = read_timeline(Task.objects.get(), ORIGIN - HOUR, ORIGIN + 35 * M)
+    timeline = read_past_runs(Task.objects.get(), ORIGIN - HOUR, ORIGIN + 35 * M)
     assert timeline.due_times == [ORIGIN + at for at in range(0, 40 * M, 10 * M)]
     assert timeline.runs == [
         PastRun(ORIGIN + 2, "succeeded", 100),

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from issues.models import Issue
 from issues.retirement import retire_services, retire_tasks
 from scanner.sources.gauges.outcomes import noted_outcomes
-from scanner.sources.gauges.timeline import read_timeline
+from scanner.sources.gauges.past_runs import read_past_runs
 from tests.scanner.sources.gauges.stories import ORIGIN, Library, moment
 from tests.support.scheduler import DAY, FAILED, HOUR, MINUTE, gauge
 from truant.actors import TRUANT
@@ -271,7 +271,7 @@ def varied_runs(s):
 
 def test_a_timeline_is_rebuilt_from_the_store(watch):
     watch(varied_runs).scan(45 * M)
-    timeline = read_timeline(Task.objects.get(), ORIGIN - HOUR, ORIGIN + 45 * M)
+    timeline = read_past_runs(Task.objects.get(), ORIGIN - HOUR, ORIGIN + 45 * M)
     assert timeline.due_times == [ORIGIN + at for at in range(0, 50 * M, 10 * M)]
     assert timeline.runs == [
         PastRun(ORIGIN + 2, "succeeded", 100),

@@ -18,7 +18,7 @@ _NAMES = [name for name in (*series.GAUGES, *series.FAILURES) if name != series.
 
 
 @dataclass(frozen=True, slots=True)
-class Timeline:
+class PastRuns:
     """Oldest first, in Unix seconds. Of runs closer together than two scrapes, one shows."""
 
     due_times: list[float]
@@ -26,7 +26,7 @@ class Timeline:
     """A state is "unknown" if no sample shows how it ended. Only a success has a duration."""
 
 
-def read_timeline(task: Task, start: float, end: float) -> Timeline:
+def read_past_runs(task: Task, start: float, end: float) -> PastRuns:
     """Raises `ConnectionFailure` if a store that shows the task does not answer."""
     stored = models.SourceState.objects.filter(source=SOURCE, service=task.service_id).first()
     shown_by = msgspec.json.decode((stored and stored.memory) or "{}", type=ServiceMemory).samples
@@ -36,7 +36,7 @@ def read_timeline(task: Task, start: float, end: float) -> Timeline:
         for found in open_store(connection, end).traces(_NAMES, [task.key], start).values()
         for trace in found
     ]
-    return Timeline(
+    return PastRuns(
         [due for due in evidence.real_due_times(traces) if due >= start],
         [run for run in _runs(traces) if run.start >= start],
     )
