@@ -1,12 +1,8 @@
 """The time that a task gets to come back after it was stopped for a maintenance window."""
 
-import math
-
 from issues.models import Issue
-from truant.catalog.models import Task
-from truant.catalog.schedules import schedule_of
+from truant.catalog.next_due import due_within_the_hour
 from truant.judge.kinds import Kind
-from truant.judge.schedules.schedule import readable_schedule
 from truant.judge.times import HOUR
 
 CAUSED_BY_STOPPING = frozenset({Kind.MISSED, Kind.SCHEDULER_STOPPED})
@@ -27,23 +23,3 @@ def comeback_deadline(issue: Issue, window_end: float) -> float:
         return window_end + min(allowance, HOUR)
     due = due_within_the_hour(issue.task, window_end)
     return window_end if due is None else due + allowance
-
-
-def due_within_the_hour(task: Task, moment: float) -> float | None:
-    """The task's next due time, if that is near enough for an alert to wait for it."""
-    due = next_due(task, moment)
-    return due if due is not None and due - moment <= HOUR else None
-
-
-def next_due(task: Task, moment: float) -> float | None:
-    """The first due time at or after the moment. A period starts again from it."""
-    if task.schedule or task.every:
-        if (schedule := readable_schedule(*schedule_of(task))) is None:
-            return None
-        return moment if schedule.latest_at(moment) == moment else schedule.next_after(moment)
-    # A task that is known only from metrics has no schedule, but its source shows its rhythm.
-    if not task.interval:
-        return None
-    if task.last_due is None:
-        return moment + task.interval
-    return task.last_due + math.ceil((moment - task.last_due) / task.interval) * task.interval

@@ -13,12 +13,12 @@ from django.db.models import Q
 from issues import ledger
 from issues.models import Fold, HistoryEntry, Issue, Status
 from issues.transition import Event, Folded
-from notifications.routing.comeback import due_within_the_hour, next_due
 from scanner.evaluation.recording import Recorder
 from scanner.sources.catalog import CatalogSnapshot
 from truant.catalog.dependencies.links import links_of, upstream_ids
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Dependency, Health, Task
+from truant.catalog.next_due import due_within_the_hour, next_due
 from truant.db.bulk import among, chunks
 from truant.judge import reasons
 from truant.judge.endings import Reason

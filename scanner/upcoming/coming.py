@@ -1,18 +1,18 @@
 """The slots that are still to come, worked out one at a time."""
 
-import math
 from collections.abc import Iterator
 
 from scanner.upcoming.slots import Series, Slot, SlotState, TaskPlan
 from scanner.upcoming.window import Window
+from truant.judge.schedules.schedule import step_to
 
 
 def first_due_from(series: Series, moment: float) -> float | None:
     """The first unfilled due time that is at or after the moment."""
     earliest = max(series.first, moment)
     if period := series.schedule.every:
-        return series.first + math.ceil((earliest - series.first) / period) * period
-    return series.schedule.next_after(math.ceil(earliest) - 1)
+        return step_to(earliest, series.first, period)
+    return series.schedule.first_from(earliest)
 
 
 def coming_slots(plan: TaskPlan, series: Series, window: Window, now: float) -> Iterator[Slot]:

@@ -8,6 +8,8 @@ import msgspec
 from django.db.models import QuerySet
 
 from scanner.models import SourceState
+from scanner.sources.reports.lanes.following import schedule_in
+from scanner.sources.reports.tasks import SOURCE as REPORTS
 from scanner.upcoming.hosts import expected_hosts, lanes_expected_of
 from scanner.upcoming.slots import Series, TaskPlan
 from truant.catalog.models import WITHOUT_METRICS, Health, Task
@@ -26,8 +28,6 @@ from truant.runs.evidence.owed import ExpectedTask, Owed, read_declared
 from truant.runs.models import Lane
 from truant.runs.queries.timeline import TimedSuccess, latest_successes
 from truant.runs.uptime import read_record
-
-_REPORTS = "reports"
 
 
 class _Row(NamedTuple):
@@ -95,7 +95,7 @@ def read_plans(
             row.pk,
             key,
             policy.for_task(key, row.own_thresholds),
-            row.sources or _REPORTS,
+            row.sources or REPORTS,
             row.scheduler,
             expected_hosts(sole_host or "", successes.get(row.pk, ()), lanes.get(row.pk, ())),
             has_runs=row.summary__horizon is not None,
@@ -166,8 +166,7 @@ def _declared_series(
                 continue
             expectation = task.expectation(declared, task.declared)
             if lane:
-                expression, every, zone, dialect = lane.declaration
-                expectation = task.expectation(parse_schedule(expression, zone, dialect, every), 0)
+                expectation = task.expectation(schedule_in(lane), 0)
             if (first := expectation.first_unfilled(*min(own))) is not None:
                 yield Series(expectation.schedule, first, expectation.allowance(first), host)
 

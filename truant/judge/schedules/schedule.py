@@ -74,6 +74,10 @@ class Schedule:
             return t + self.every
         return _finite(self._finder.around(t)[1])
 
+    def first_from(self, t: float) -> float | None:
+        """The first due time at or after `t`. A period starts again from `t`."""
+        return t if self.latest_at(t) == t else self.next_after(t)
+
     def latest_at(self, t: float) -> float | None:
         """The last due time at or before `t`. A period has none."""
         return _finite(self._finder.around(t)[0])
@@ -100,6 +104,11 @@ class Schedule:
         if self.every is not None:
             return words.period_words(self.every)
         return "; ".join(map(words.pattern_words, self._finder.patterns))
+
+
+def step_to(moment: float, due: float, period: float) -> float:
+    """The first time at or after `moment` that is a whole number of periods from `due`."""
+    return due + math.ceil((moment - due) / period) * period
 
 
 def credited_between(latest: float, coming: float, start: float, early_by: float | None) -> float:
