@@ -8,9 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Value
 
-from notifications.channel_warnings import channels_without_rules
-from notifications.models import Channel
-from provisioning.config import claims
+from provisioning.config import claims, doubts
 from provisioning.config.caller import Caller, Source
 from provisioning.config.entries import Change
 from provisioning.config.file_format.reading import Config, read_config
@@ -19,7 +17,6 @@ from provisioning.config.sections.base import Pruning
 from provisioning.config.sections.registry import SECTIONS
 from provisioning.config.sections.tasks import key_of
 from provisioning.config.takeaways import OverrideSnapshot, takeaways, tasks_at_stake
-from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.actors import TRUANT
 from truant.catalog.configuration import Origin, save_rows
 from truant.catalog.dependencies.hints import doubtful_references
@@ -119,16 +116,11 @@ def _teams_of_file(config: Config, caller: Caller) -> set[int | None]:
 
 
 def _warnings(config: Config, caller: Caller, options: Options) -> list[str]:
-    names = {entry.values["name"] for entry in config["teams"]}
-    if caller.runs_instance:
-        about_teams, channels = team_warnings(names), None
-    else:
-        about_teams = own_team_warnings([t for t in Team.objects.all() if t.name in names])
-        channels = list(caller.managed(Channel.objects.all()).values_list("pk", flat=True))
+    teams = doubts.about_teams({entry.values["name"] for entry in config["teams"]}, caller.access)
     unclaimed = _about_unclaimed_rows() if options.prune and caller.runs_instance else []
     declared = [(entry.place, key_of(entry), entry.values["after"]) for entry in config["tasks"]]
     doubtful = doubtful_references(declared, caller.access.visible(Task.objects.all()))
-    return [*about_teams, *doubtful, *channels_without_rules(channels), *unclaimed]
+    return [*teams, *doubtful, *doubts.about_all_channels(caller.access), *unclaimed]
 
 
 def _about_unclaimed_rows() -> list[str]:
@@ -154,6 +146,6 @@ def _scoped_entries(config: Config) -> list[tuple[str, Any]]:
             SimpleNamespace(**entry.values, team_id=teams.get(entry.values.get("team", ""))),
         )
         for section in SECTIONS
-        if section.keys.keys() >= {"service", "environment", "task"}
+        if doubts.has_scope(section.model)
         for entry in config[section.name]
     ]

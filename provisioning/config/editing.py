@@ -14,17 +14,11 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from notifications.channel_warnings import channels_without_rules
-from notifications.models import Channel, Rule
+from provisioning.config import doubts
 from provisioning.config.caller import Caller
 from provisioning.config.checking import check_entry
 from provisioning.config.entries import Conflict, Forbidden
 from provisioning.config.sections.base import Section
-from truant.accounts.dependencies import visible_references
-from truant.accounts.team_warnings import own_team_warnings, team_warnings
-from truant.catalog.dependencies.hints import doubtful_references
-from truant.catalog.models import Task, Team
-from truant.catalog.name_hints import unmatched_names
 
 
 def write_entry(section: Section, table: Mapping[str, Any], caller: Caller, row: Any = None) -> Any:
@@ -62,19 +56,8 @@ def warnings_about(section: Section, row: Any, caller: Caller) -> list[str]:
         warnings.append(
             f"The file {row.owning_file} owns this. Its next apply may undo the change."
         )
-    if section.keys.keys() >= {"service", "environment", "task"}:
-        warnings += unmatched_names([(f'"{row}"', row)])
-    if isinstance(row, Task):
-        after = visible_references(caller.access, row.key, row.after)
-        tasks = caller.access.visible(Task.objects.all())
-        warnings += doubtful_references([(f'"{row}"', row.key, after)], tasks)
-    if isinstance(row, Rule | Channel):
-        channels = caller.managed(Channel.objects.all())
-        channels = channels.filter(pk=row.pk) if isinstance(row, Channel) else channels
-        warnings += channels_without_rules(list(channels.values_list("pk", flat=True)))
-    if isinstance(row, Team):
-        warnings += team_warnings({row.name}) if caller.runs_instance else own_team_warnings([row])
-    return warnings
+    label = '"{}"'.format
+    return warnings + doubts.about_rows(section.model, [row], label, caller.access, caller.now)
 
 
 def _locked(section: Section, row: Any) -> Any:
