@@ -18,7 +18,6 @@ from dashboard.forms.notifications import ChannelForm, DigestSettingsForm, RuleF
 from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import access_of, actor_of
 from notifications import models
-from notifications.channel_warnings import channels_without_rules, pagers_awaiting_rules
 from notifications.channels.message import Message
 from notifications.delivery.cancelling import cancel
 from notifications.delivery.dispatch import send_test
@@ -33,7 +32,6 @@ from notifications.operations import (
     save_rules,
 )
 from truant.accounts.models import Role
-from truant.catalog.name_hints import unmatched_names
 from truant.judge.durations import format_duration
 from truant.wording import counted
 
@@ -88,10 +86,6 @@ class ChannelAdmin(TestableAdmin):
         link = 'Nothing. <a href="/admin/notifications/rule/add/?{}">Send it everything</a>'
         return format_html(link, new_rule)
 
-    def warnings(self, request: HttpRequest, rows: Iterable[Channel]) -> list[str]:
-        without_rules = channels_without_rules([row.pk for row in rows])
-        return [*without_rules, *pagers_awaiting_rules(rows, timezone.now())]
-
     def waiting(self, channel: Any) -> int:
         return channel.pending
 
@@ -133,11 +127,6 @@ class RuleAdmin(TruantAdmin):
     def save_related(self, *args: Any, **kwargs: Any) -> None:
         """`save_rules` has already stored the channels."""
 
-    def warnings(self, request: HttpRequest, rows: Iterable[Rule]) -> list[str]:
-        hints = unmatched_names((f'The rule "{row}"', row) for row in rows)
-        channels = admin_access(request).rows(Channel.objects.all(), Role.ADMIN)
-        return [*hints, *channels_without_rules(list(channels.values_list("pk", flat=True)))]
-
     def covers(self, rule: Rule) -> str:
         return _narrowed(rule, [*_SCOPE, "tags", "kind"])
 
@@ -176,7 +165,7 @@ class WindowAdmin(TruantAdmin):
 
     def warnings(self, request: HttpRequest, rows: Iterable[MaintenanceWindow]) -> list[str]:
         current = unfinished_windows(timezone.now()).filter(pk__in=[row.pk for row in rows])
-        return unmatched_names((f'The window "{row}"', row) for row in current)
+        return super().warnings(request, current)
 
     def covers(self, window: MaintenanceWindow) -> str:
         return _narrowed(window, _SCOPE)

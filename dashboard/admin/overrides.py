@@ -1,6 +1,5 @@
 """Overrides: their order, and a preview before one is saved."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,6 @@ from dashboard.forms.catalog import OVERRIDABLE, OverrideForm
 from dashboard.server.gate import actor_of
 from issues.preview import preview_override
 from truant.catalog.models import Override
-from truant.catalog.name_hints import unmatched_names
 from truant.catalog.operations import Move, move_override, save_overrides
 from truant.judge.hosts import AUTO, hosts_in_words
 from truant.judge.thresholds import THRESHOLDS
@@ -54,9 +52,6 @@ class OverrideAdmin(TruantAdmin):
             ["severity", "runbook", "cost_center", "objective", "hosts"],
         ),
     ]
-
-    def warnings(self, request: HttpRequest, rows: Iterable[Override]) -> list[str]:
-        return unmatched_names((f'The override "{row}"', row) for row in rows)
 
     def scope(self, override: Override) -> str:
         service = override.service or "Every service"

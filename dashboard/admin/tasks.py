@@ -19,9 +19,8 @@ from dashboard.server.gate import access_of, actor_of
 from dashboard.views.tasks.task_facts import task_status
 from issues.retirement import retire_services, retire_tasks
 from notifications.models import Channel
-from truant.accounts.dependencies import visible_references
+from provisioning.config import doubts
 from truant.catalog.configuration import Origin
-from truant.catalog.dependencies.hints import doubtful_references
 from truant.catalog.models import TASK_SEARCH_FIELDS, Override, Service, Task
 from truant.catalog.operations import save_services, save_tasks, unretire_services, unretire_tasks
 from truant.catalog.policy import load_policy
@@ -141,13 +140,8 @@ class TaskAdmin(_KeepsHistory):
         return ["service", "name", "health", *computed] if obj else []
 
     def warnings(self, request: HttpRequest, rows: Iterable[Task]) -> list[str]:
-        access = access_of(request)
-        declared = [
-            (str(task), task.key, visible_references(access, task.key, task.after))
-            for task in rows
-            if task.after
-        ]
-        return doubtful_references(declared, access.visible(Task.objects.all()))
+        """Staff who may edit every task are still told only of the upstream ones that they see."""
+        return doubts.about_rows(Task, rows, str, access_of(request), timezone.now())
 
     def view_on_site(self, task: Task) -> str:
         return task.get_absolute_url()

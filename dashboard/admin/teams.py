@@ -1,6 +1,5 @@
 """Teams: their services and their members."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import admin
@@ -14,7 +13,6 @@ from dashboard.forms.teams import MembersForm, TeamForm
 from dashboard.server.admin.site import is_team_admin
 from dashboard.server.gate import access_of
 from truant.accounts.models import Membership
-from truant.accounts.team_warnings import own_team_warnings, team_warnings
 from truant.accounts.teams import TeamInUse, belongings, delete_teams, save_teams
 from truant.catalog.models import Team
 
@@ -79,11 +77,6 @@ class TeamAdmin(TruantAdmin):
         held = belongings(teams, timezone.now())
         in_the_way = [f"{row._meta.verbose_name}: {row}" for row in held]
         return [f"Team: {team}" for team in teams], {}, set(), in_the_way
-
-    def warnings(self, request: HttpRequest, rows: Iterable[Team]) -> list[str]:
-        if is_team_admin(request):
-            return own_team_warnings(list(rows))
-        return team_warnings({team.name for team in rows})
 
     @admin.display(description="Services")
     def listed_services(self, team: Team) -> str:

@@ -4,7 +4,7 @@ The admin, the API and `truant apply` all warn from here. A file's entries are l
 are rows, so `applying` calls the parts.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -20,7 +20,7 @@ from truant.catalog.name_hints import unmatched_names
 
 
 def about_rows(
-    model: type, rows: Sequence[Any], label: Callable[[Any], str], access: Access, now: datetime
+    model: type, rows: Iterable[Any], label: Callable[[Any], str], access: Access, now: datetime
 ) -> list[str]:
     """A sentence for each doubt. `label` says what to call a row in it."""
     if model is Task:
@@ -33,8 +33,9 @@ def about_rows(
     if model is Team:
         return about_teams({team.name for team in rows}, access)
     if model is Channel:
-        without_rules = channels_without_rules([channel.pk for channel in rows])
-        return [*without_rules, *pagers_awaiting_rules(rows, now)]
+        channels = list(rows)
+        without_rules = channels_without_rules([channel.pk for channel in channels])
+        return [*without_rules, *pagers_awaiting_rules(channels, now)]
     warnings = unmatched_names((label(row), row) for row in rows) if has_scope(model) else []
     # An edit of one rule may have left any channel with none.
     return warnings + (about_all_channels(access) if model is Rule else [])

@@ -13,7 +13,9 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.admin.frame.audited import AuditedAdmin
+from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import actor_of
+from provisioning.config import doubts
 from truant.catalog.configuration import delete_rows, save_rows
 
 
@@ -42,7 +44,8 @@ class TruantAdmin(AuditedAdmin):
 
     def warnings(self, request: HttpRequest, rows: Iterable[Any]) -> list[str]:
         """What is probably a mistake in these rows. It is shown above their list and their form."""
-        return []
+        label = f'The {self.opts.verbose_name} "{{}}"'.format
+        return doubts.about_rows(self.model, rows, label, admin_access(request), timezone.now())
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist: Any = super().get_changelist_instance(request)
