@@ -6,10 +6,16 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise
 from pathlib import PurePosixPath
 
-from provisioning.importers.shell.steps import Step, commands, parse
+from provisioning.importers.shell.steps import Step, commands, parse, pipelines
 from provisioning.importers.shell.vocabulary import (
+    CHECK_SCRIPT,
     HOUSEKEEPING,
+    LOG,
+    PLAIN_OPERANDS,
     PREAMBLE,
+    PROBES,
+    QUESTION,
+    REPORTER,
     SUBCOMMAND_TOOLS,
     TASK_RUNNERS,
     TESTS,
@@ -94,6 +100,8 @@ class Program:
     files: tuple[str, ...] = ()
     """Its logs and locks."""
     launchers: tuple[str, ...] = ()
+    is_condition: bool = False
+    """Whether `&&` or `||` makes the rest of the line depend on it."""
 
     @property
     def name(self) -> str:
@@ -105,7 +113,7 @@ def programs(steps: list[Step], variables: Mapping[str, str]) -> list[Program]:
 
 
 def main_program(found: list[Program]) -> Program:
-    """The first that does the job's own work, rather than preparing or tidying up."""
+    """The first that does the job's own work, rather than checking, preparing or tidying up."""
 
     def rank(program: Program) -> int:
         if program.name in PREAMBLE | TESTS or not program.name or "$" in program.name:
@@ -122,7 +130,27 @@ def main_program(found: list[Program]) -> Program:
             return 4 if "sleep" in " ".join(program.arguments) else 1
         return int(program.name in HOUSEKEEPING)
 
-    return min(found, key=rank, default=Program(""))
+    first = min(found, key=rank, default=Program(""))
+    if not _is_check(first):
+        return first
+    # A check is itself the work if only a report follows it, or, for a script, only tidying up.
+    lowest = 0 if CHECK_SCRIPT.match(first.name) else 1
+    work = [
+        program
+        for program in found[found.index(first) + 1 :]
+        if rank(program) <= lowest and not (_is_check(program) or REPORTER.search(program.name))
+    ]
+    return min(work, key=rank, default=first)
+
+
+def _is_check(program: Program) -> bool:
+    """Whether it only decides if the next step runs, as `systemctl is-active web ||` does."""
+    writes_data = not all(map(LOG.search, program.files))
+    # After `make` or `pg_dump`, any word names a task or a database.
+    is_free_word = program.name.removesuffix(".py") in TASK_RUNNERS | PLAIN_OPERANDS
+    words = () if is_free_word else (*program.arguments[:2], *program.arguments[-1:])
+    asks = CHECK_SCRIPT.match(program.name) or any(map(QUESTION.fullmatch, words))
+    return program.is_condition and not writes_data and bool(asks or program.name in PROBES)
 
 
 def is_ping(program: Program) -> bool:
@@ -142,15 +170,18 @@ def is_known(name: str) -> bool:
 def _programs(
     steps: list[Step], variables: Mapping[str, str], around: Program, depth: int
 ) -> Iterator[Program]:
-    for step in steps:
-        files = (*around.files, *step.outputs.values())
-        if step.group:
-            yield from _programs(step.body, variables, replace(around, files=files), depth)
-            continue
-        words = _expanded(step.words, variables)
-        if words[:1] in (["cd"], ["pushd"]):
-            around = replace(around, places=(*words[1:2], *around.places))
-        yield from _unwrapped(words, variables, replace(around, files=files), depth)
+    for pipeline in pipelines(steps):
+        is_condition = around.is_condition or pipeline[-1].then in ("&&", "||")
+        for step in pipeline:
+            words = _expanded(step.words, variables)
+            if words[:1] in (["cd"], ["pushd"]):
+                around = replace(around, places=(*words[1:2], *around.places))
+            files = (*around.files, *step.outputs.values())
+            here = replace(around, files=files, is_condition=is_condition)
+            if step.group:
+                yield from _programs(step.body, variables, here, depth)
+            else:
+                yield from _unwrapped(words, variables, here, depth)
 
 
 def _expanded(words: list[str], variables: Mapping[str, str]) -> list[str]:

@@ -13,6 +13,19 @@ PREAMBLE = word_set("cd pushd popd sleep export source . umask ulimit set unset 
 VERSION_MANAGERS = word_set("rvm nvm rbenv pyenv conda workon module chruby deactivate")
 # Commands whose exit code answers a question.
 TESTS = word_set("test [ [[ expr pgrep pidof command which type hash on_ac_power")
+# Tools that only look at something, unless their output goes to a file.
+PROBES = word_set(
+    """grep egrep awk jq cut head tail wc ps ls stat df cmp diff nc ss netstat lsof findmnt fuser
+    pg_isready"""
+)
+# Subcommands that only ask, as in `docker inspect` and `systemctl is-active`.
+QUESTION = re.compile(r"(?:is|has)-\w+|status|ping|inspect|-?list|ls|ps|diff|check|configtest")
+# Scripts that only ask, such as `is_primary.sh` and `healthcheck.py`.
+CHECK_SCRIPT = re.compile(r"(?:is|has|can|check)[-_.]|(?:\w+[-_]|health)?check(?:\.\w+)?$")
+# Programs that only tell somebody how a job went.
+REPORTER = re.compile(
+    r"notif|alert|alarm|smtp|slack|telegram|ntfy|(?:mailx?|sms)(?![a-z])|^(?:mutt|curl|wget)$"
+)
 # Everyday tools, which name a job only if it runs nothing of its own.
 HOUSEKEEPING = word_set(
     """echo printf date cat tee logger mail mailx sendmail mutt ts grep egrep awk sed cut sort head
@@ -39,6 +52,8 @@ TASK_RUNNERS = word_set(
 )
 # Tools whose operands are databases, pools or services. They take secrets only through options.
 PLAIN_OPERANDS = word_set("pg_dump vacuumdb reindexdb mysqldump zpool zfs pkill killall compose")
+# Where output goes that is kept only to be read, or not at all.
+LOG = re.compile(r"\.log$|^/var/log/|^/dev/(?:null|std)|^/proc/\w+/fd/|^&?\d$")
 SECRET = re.compile(
     r"pass|pwd|secret|token|key|auth|credential|salt|\b(?:pw|creds?)\b"
     # "Password" in other languages.

@@ -6,6 +6,7 @@ from itertools import pairwise
 from urllib.parse import parse_qsl
 
 from provisioning.importers.shell.naming.words import (
+    QUANTITY,
     Clues,
     is_job_word,
     is_naming_key,
@@ -64,6 +65,15 @@ def address_words(arguments: Sequence[str], clues: Clues) -> Iterator[str]:
         label = labels[-2] if len(labels) > 1 else "".join(labels)
         site = label if is_wordy(label) and label != "localhost" else ""
         yield from filter(None, [joined(site, "cron" if "cron" in parts_of(path) else "")])
+
+
+def query_numbers(arguments: Sequence[str]) -> Iterator[str]:
+    """Fields such as `days=90`. A longer number may be a PIN, and an unknown key a secret."""
+    for address in _addresses(arguments):
+        for key, value in parse_qsl(address["query"]):
+            is_plain = QUANTITY.fullmatch(key) or is_naming_key(key) or is_job_word(key)
+            if is_plain and not suggests_secret(key) and re.fullmatch(r"[0-9]{1,3}", value):
+                yield joined(key, value)
 
 
 def body_words(arguments: Sequence[str]) -> Iterator[str]:

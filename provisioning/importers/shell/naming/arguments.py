@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from provisioning.importers.shell.naming.addresses import FETCHERS, address_words, body_words
+from provisioning.importers.shell.naming.addresses import (
+    FETCHERS,
+    address_words,
+    body_words,
+    query_numbers,
+)
 from provisioning.importers.shell.naming.words import (
     EXTENSIONS,
     Clues,
@@ -50,6 +55,7 @@ def safe_arguments(program: Program, clues: Clues) -> Iterator[str]:
     if tool in FETCHERS:  # Their other options say how to fetch, and not what.
         yield from address_words(program.arguments, clues)
         yield from body_words(program.arguments)
+        yield from query_numbers(program.arguments)
         return
     plain = operands_of(program.arguments) if tool in PLAIN_OPERANDS else []
     flags = []

@@ -18,6 +18,7 @@ from provisioning.importers.shell.naming.lexicon import JOB_WORDS, VAGUE
 from provisioning.importers.shell.naming.schedules import schedule_words
 from provisioning.importers.shell.naming.words import (
     MAX_PART,
+    QUANTITY,
     Clues,
     file_word,
     first_new,
@@ -36,6 +37,7 @@ from provisioning.importers.shell.naming.words import (
 )
 from provisioning.importers.shell.programs import INTERPRETER, Program, main_program
 from provisioning.importers.shell.vocabulary import (
+    LOG,
     PREAMBLE,
     SUBCOMMAND_TOOLS,
     TASK_RUNNERS,
@@ -47,7 +49,6 @@ from provisioning.importers.shell.vocabulary import (
 CLIENTS = SQL_CLIENTS | {"redis-cli", "mongo", "mongosh", "nginx"}
 # Tools that are named for what they print or where it goes, or else like this.
 PRINTERS = {"date": "log"} | dict.fromkeys(("echo", "printf", "logger", "wall"), "message")
-LOG = re.compile(r"\.log$|^/var/log/|^/dev/(?:null|std)|^/proc/\w+/fd/|^&?\d$")
 
 
 @dataclass(frozen=True)
@@ -143,12 +144,18 @@ def _candidate(
         for each in job.programs
         if each is not program and each.name not in PREAMBLE | TESTS
     ]
-    # A log such as `collect.log` says more than `--step 1`, so numbers wait for the second turn.
-    worded = [word for word in arguments if not word[-1:].isdecimal()]
+    # A log such as `collect.log` says more than `--step 1`, which waits for the second turn.
+    worded = [word for word in arguments if program.name in FETCHERS or not _only_counts(word)]
     # Lines that run the very same command differ by when they run, whatever their comments say.
     unsaid = [word for word in around.comment if first_new(name, [word]) and not is_repeated]
     details = [worded, around.folders, around.logs, arguments, others, [joined(*unsaid[:2])]]
     return _Candidate(name or "job", [*details, [slug_of(job.user)], *schedule_words(job.schedule)])
+
+
+def _only_counts(word: str) -> bool:
+    """Whether it ends in a number that measures nothing, unlike `days-90` and `mesh-v2`."""
+    numbered = re.fullmatch(r"(?:(.*)[-.])?\d+", word)
+    return bool(numbered and not QUANTITY.fullmatch(numbered[1] or ""))
 
 
 def _surroundings(job: Unnamed, program: Program) -> _Surroundings:
@@ -199,7 +206,7 @@ def _in_context(
             return joined(context, *(first_new(context, doing) or first_new(context, [name])))
         if name:  # Whose it is and how often it runs are all that the line tells.
             return joined(_owner(program, job.user), name, often)
-    elif needs_context(name) or len(name) <= 2:
+    elif needs_context(name) or name.removesuffix("s") in JOB_WORDS or len(name) <= 2:
         # A framework's own tasks, such as `schedule:run`, are known by the framework.
         runner = tool if tool in TASK_RUNNERS - VAGUE and "-" in name else ""
         paths = [path_word(word) for word in operands_of(program.arguments) if is_path(word)]

@@ -19,7 +19,7 @@ def schedule_words(schedule: str) -> list[list[str]]:
         often *= day.isdecimal()
     elif weekday != "*":
         named = {"mon-fri": "weekdays", "sat,sun": "weekends", "sun,sat": "weekends"}
-        often = "weekly" if weekday.isalpha() else named.get(weekday, "")
+        often = "weekly" if weekday in WEEKDAYS else named.get(weekday, "")
     elif step := re.fullmatch(r"\*(?:/(\d+))?", minute):
         often = f"every-{step[1] or 1}m"
     elif step := re.fullmatch(r"\*/(\d+)", hour):

@@ -29,9 +29,12 @@ VERSION = re.compile(r"[-_]v?\d+(?:\.\d+)+(?:-SNAPSHOT)?$")
 NAMING_KEY = re.compile(
     r"(?:\w+[-_])?(?:mode|type|kind|action|command|cmd|queue|group|site|source|target|table|profile"
     r"|env|period|interval|frequency|region|country|city|lang|market|category|report|app"
-    r"|application|service|project|module|route|scope|step|stage)"
+    r"|application|service|project|module|route|scope|step|stage|model|dataset)"
     r"|name|dbname"
 )
+
+# Long options and fields whose number says how much of the work is done.
+QUANTITY = re.compile(r"(?:\w+[-_])?(?:(?:minute|hour|day|week|month|year|page)s?|limit|size|age)")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def is_job_word(word: str, public: Collection[str] = ()) -> bool:
     """Whether all of it is everyday words, or `public` ones. Any other word may be a secret."""
     parts = _humps_of(word)
     known = [part in public or bool({part, part.removesuffix("s")} & JOB_WORDS) for part in parts]
-    is_plain = is_wordy(word) and (word.islower() or len(parts) > 1) and not re.search(r"\d", word)
+    is_plain = is_wordy(word) and (word.islower() or len(parts) > 1)
     return is_plain and not suggests_secret(word) and all(known)
 
 
