@@ -1,11 +1,14 @@
 """Makes every error under /api/ JSON, including those that arise before or outside a view."""
 
+import logging
 from http import HTTPStatus
 
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from dashboard.server.middleware import View
+
+logger = logging.getLogger(__name__)
 
 _KEPT_HEADERS = ("Allow", "Retry-After", "WWW-Authenticate")
 _CAUSES = {
@@ -19,6 +22,12 @@ _CAUSES = {
 def refusal(status: int, detail: str = "") -> HttpResponse:
     detail = detail or _CAUSES.get(status) or f"{HTTPStatus(status).phrase}."
     return JsonResponse({"detail": detail}, status=status)
+
+
+def note_database_failure(error: Exception) -> str:
+    """Logs the cause, and returns what a caller may be told."""
+    logger.error("The database failed: %s", error)
+    return "The database did not answer. Try again."
 
 
 def json_errors(get_response: View) -> View:

@@ -3,7 +3,6 @@
 `dashboard.server.api_errors` does the same for errors that arise outside these views.
 """
 
-import logging
 from typing import Any
 
 from django.core import exceptions
@@ -15,10 +14,9 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from dashboard.api.frame.bearer import unauthorized
 from dashboard.api.frame.values import BODY_FORMS
-from dashboard.server.api_errors import refusal
+from dashboard.server.api_errors import note_database_failure, refusal
 from provisioning.config.entries import ConfigError, Conflict, Forbidden, problems_in
 
-logger = logging.getLogger(__name__)
 # A location such as ("body", "body", "note") has parts that tell a caller nothing.
 _PLACES = ("query", "body", *BODY_FORMS)
 _MOST_PROBLEMS = 100
@@ -73,5 +71,4 @@ def _invalid_row(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 def _database_failed(request: HttpRequest, error: Any) -> HttpResponse:
-    logger.error("The database failed: %s", error)
-    return refusal(503, "The database did not answer. Try again.")
+    return refusal(503, note_database_failure(error))
