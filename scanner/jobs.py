@@ -22,7 +22,7 @@ from scanner.clock_setback import mend_clock_setback
 from scanner.heartbeat import ping_outside
 from scanner.sources.polls import plan_polls
 from scanner.vouching import SWEEP_EVERY, note_timer_and_polls
-from truant.accounts.submissions import prune_submissions
+from truant.accounts.submissions import prune_submissions, wipe_old_answers
 from truant.catalog.judgement_requests import SWEEP_JOB
 from truant.db.leases import HeldLease, held_leases, hold, is_due, is_held, wait_for
 from truant.db.models import Lease
@@ -61,6 +61,7 @@ class Job:
 
 def _scan(lease: HeldLease, now: datetime) -> scan.ScanResult:
     """A full pass does the work of every poll, so none may run beside it."""
+    wipe_old_answers(now)
     with ExitStack() as polls:
         for poll in plan_polls():
             polls.enter_context(wait_for(poll.name, _SCAN_LIMIT))
@@ -69,6 +70,7 @@ def _scan(lease: HeldLease, now: datetime) -> scan.ScanResult:
 
 
 def _sweep(lease: HeldLease, now: datetime) -> None:
+    wipe_old_answers(now)
     mend_clock_setback(now.timestamp())
     scan.run_sweep(lease, timezone.now())
 

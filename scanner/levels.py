@@ -1,9 +1,11 @@
 """Accepting that a metric which was unusual has a new level."""
 
 from datetime import datetime
+from hashlib import sha256
 
 from django.db import transaction
 
+from issues.models import Issue
 from truant.actors import Actor
 from truant.catalog.audit.recording import Edit, record
 from truant.catalog.judgement_requests import request_judgement
@@ -21,12 +23,26 @@ class NothingToAccept(Exception):
     pass
 
 
+def levels_stamp(issue: Issue) -> str:
+    """Text that changes whenever accepting the issue's levels would accept other values."""
+    runs = map(MeasuredRun.from_stored, issue.details.get("runs", ()))
+    levels = [(place_in_words(run.place), sorted(run.metrics.items())) for run in runs]
+    return sha256(repr(levels).encode()).hexdigest()[:16]
+
+
 @transaction.atomic
-def accept_level(task: Task, now: datetime, by: Actor) -> list[str]:
-    """Accepts each value that the task's `unusual` issue is about, and returns them in words."""
+def accept_level(task: Task, now: datetime, by: Actor, shown: str = "") -> list[str]:
+    """Accepts each value that the task's `unusual` issue is about, and returns them in words.
+
+    `shown` is the `levels_stamp` of the issue as the person saw it.
+    """
     issue = task.issues.filter(kind=Kind.UNUSUAL, holds=True).select_for_update().first()
     if issue is None:
         raise NothingToAccept("Nothing about this task is unusual now, so no level was accepted.")
+    if shown and shown != levels_stamp(issue):
+        raise NothingToAccept(
+            "A newer run has other values than those that you saw, so no level was accepted."
+        )
     accepted = []
     for run in map(MeasuredRun.from_stored, issue.details.get("runs", ())):
         where = place_in_words(run.place)

@@ -84,5 +84,5 @@ def in_zone(wall: datetime, zone: ZoneInfo) -> datetime:
         )
     raise forms.ValidationError(
         f"{typed} happens twice in {zone.key}, because the clocks go back. "
-        "Choose an earlier or a later time, or give the times in UTC."
+        "Choose an earlier or a later time."
     )

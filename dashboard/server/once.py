@@ -6,12 +6,12 @@ values and session are copies of one submission. The first acts, and the others 
 After a double click, the browser shows only the second answer. That must therefore have all that
 the first had: a secret that is shown once, a message, a new session's cookie. So the first answer
 is stored whole, encrypted with a key that is derived from the request and is stored nowhere.
+Once it is too old to be given again, it is wiped, and only the address that it led to is kept.
 """
 
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,11 +27,9 @@ from dashboard.server.local_paths import is_local_path
 from dashboard.server.middleware import View
 from dashboard.server.sealing import seal, unseal
 from truant.accounts.models import Submission
-from truant.accounts.submissions import claim, keep_answer, release
+from truant.accounts.submissions import REPEAT_ANSWER_FOR, claim, keep_answer, release
 
 TOKEN_FIELD = "csrfmiddlewaretoken"
-REPEAT_ANSWER_FOR = timedelta(seconds=30)
-"""Later, a reload must not show a secret to whoever has come to the browser."""
 
 # The admin's buttons that differ only in the page that follows.
 _SAVE_BUTTONS = ("_save", "_continue", "_addanother")
@@ -102,7 +100,8 @@ class OnceMiddleware:
             has_acted = request.writes.has_written or "Location" in response
             if has_acted and response.status_code < 400 and not response.streaming:
                 answer = seal(json.dumps(asdict(_Answer.of(response))), submission)
-                keep_answer(_digest(submission), answer, timezone.now())
+                location = seal(response.get("Location", ""), submission)
+                keep_answer(_digest(submission), answer, location, timezone.now())
             else:
                 release(_digest(submission))
         return response
@@ -137,13 +136,12 @@ def _digest(submission: str) -> str:
 
 
 def _answer_again(request: HttpRequest, first: Submission, submission: str) -> HttpResponse:
-    stored = unseal(first.answer, submission)
-    if stored is None or first.answered_at is None:
+    if first.answered_at is None:
         return _lead_to(request, _page_of_form(request), _NEVER_ANSWERED)
-    answer = _Answer(**json.loads(stored))
-    if timezone.now() - first.answered_at <= REPEAT_ANSWER_FOR:
-        return answer.as_response()
-    if location := answer.headers.get("Location"):
+    is_recent = timezone.now() - first.answered_at <= REPEAT_ANSWER_FOR
+    if is_recent and (stored := unseal(first.answer, submission)):
+        return _Answer(**json.loads(stored)).as_response()
+    if location := unseal(first.location, submission):
         return _lead_to(request, location, _SENT_BEFORE)
     return _lead_to(request, _page_of_form(request), _ANSWER_IS_GONE)
 

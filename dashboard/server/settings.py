@@ -69,6 +69,7 @@ ALLOWED_HOSTS = [
     f"[{_site_host}]" if ":" in _site_host else _site_host,
     *("localhost", "127.0.0.1", "[::1]"),
 ]
+CSRF_FAILURE_VIEW = "dashboard.views.accounts.outdated_form.outdated_form"
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SITE_URL.startswith("https:")
 SECURE_HSTS_SECONDS = 31_536_000 if SITE_URL.startswith("https:") else 0

@@ -10,10 +10,12 @@ from dashboard.server.gate import access_of
 from issues.aspects import stamp_of
 from issues.models import Issue
 from issues.undo import undoable_by
+from scanner.levels import levels_stamp
 from truant.accounts.models import Role
 from truant.judge.kinds import Kind
 
 register = template.Library()
+register.filter(levels_stamp)
 
 _FRESH_FOR = timedelta(seconds=12)
 _LONGEST_NAME = 60

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 
@@ -18,7 +19,10 @@ def submitted(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 
     @wraps(view)
     def guarded(request: HttpRequest, **route: Any) -> HttpResponse:
-        return view(request, **route) if request.method == "POST" else redirect("/")
+        if request.method == "POST":
+            return view(request, **route)
+        messages.warning(request, "Nothing was changed. If you had to sign in, do it once more.")
+        return redirect("/")
 
     return guarded
 

@@ -7,9 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods
 
 from dashboard.server.gate import access_of, actor_of, find, gated
+from dashboard.views.guards import submitted
 from issues.retirement import retire_services, retire_tasks
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task
@@ -32,7 +33,7 @@ def retire(request: HttpRequest, pk: int, model: type[Task] | type[Service]) -> 
 
 
 @gated
-@require_POST
+@submitted
 def unretire_task(request: HttpRequest, pk: int) -> HttpResponse:
     """The task comes back, or its whole service if the form asks for that."""
     access = access_of(request)
@@ -49,7 +50,7 @@ def unretire_task(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @gated
-@require_POST
+@submitted
 def unretire_service(request: HttpRequest, pk: int) -> HttpResponse:
     rows = access_of(request).visible(Service.objects.filter(pk=pk))
     service = find(request, rows, pk, Role.RESPONDER)

@@ -42,5 +42,8 @@ function renewTokens(page) {
 // See dashboard/views/changes.py. Any redirect leads to a sign-in, perhaps on a proxy's own host.
 export async function fetchChanges() {
   const signal = AbortSignal.timeout(POLL_PATIENCE_MS);
-  return (await request("/changes/", { redirect: "manual", signal })).json();
+  const response = await request("/changes/", { redirect: "manual", signal });
+  // A page with a form is never fetched again, so after a new sign-in another lends it a token.
+  if (csrfCookie() !== cookieOfTokens) await fetchPage("/accounts/");
+  return response.json();
 }

@@ -2,6 +2,7 @@
 // It asks the server what the form's Preview button would show, which saves nothing.
 
 import { all, byId, one } from "./dom.js";
+import { hasTypedText } from "./drafts.js";
 import { fetchPage } from "./fetching.js";
 
 const PAUSE_MS = 150;
@@ -24,6 +25,12 @@ async function preview(form, turn) {
     if (fresh.innerHTML !== part.innerHTML) part.replaceChildren(...fresh.childNodes);
     part.ariaBusy = "false";
   }
+}
+
+function previewSoon(form) {
+  for (const part of all("[data-preview]", form)) part.ariaBusy = "true";
+  clearTimeout(timer);
+  timer = setTimeout(preview, PAUSE_MS, form, ++latest);
 }
 
 // An error from the last attempt to save was about text that is no longer there.
@@ -49,8 +56,8 @@ export function startPreviewing() {
   document.addEventListener("input", ({ target }) => {
     if (!target.form?.matches("[data-previews]")) return;
     forgetError(target);
-    for (const part of all("[data-preview]", target.form)) part.ariaBusy = "true";
-    clearTimeout(timer);
-    timer = setTimeout(preview, PAUSE_MS, target.form, ++latest);
+    previewSoon(target.form);
   });
+  // Text may have been typed before the scripts arrived, or put back by the browser after Back.
+  addEventListener("pageshow", () => all("[data-previews]").filter(hasTypedText).forEach(previewSoon));
 }

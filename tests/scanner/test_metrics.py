@@ -1,5 +1,6 @@
 """Assertions and learned ranges, from reports to issues."""
 
+from copy import deepcopy
 from io import StringIO
 
 import pytest
@@ -9,6 +10,7 @@ from django.core.management import CommandError, call_command
 from issues.models import HistoryEntry, Issue
 from notifications.digest.contents import build_digest
 from notifications.digest.layout import digest_text
+from scanner.levels import levels_stamp
 from tests.support.fleet import HOURLY, Fleet
 from tests.support.timeline import at
 from truant.accounts.access import EVERYTHING
@@ -281,6 +283,14 @@ def test_the_pages_chart_the_range_and_one_click_accepts_a_level(t, client, admi
         client.force_login(admin_user)
         page = client.get(f"/tasks/{issue.task_id}/?period=30d").text
         assert "Latest 3 · usually 850,000 to 940,000 (shaded) · last 21 runs, 1 unusual" in page
-        assert "Accept the new level" in client.get(f"/issues/{issue.pk}/").text
-        assert "Accepted rows at 3." in client.post(f"/issues/{issue.pk}/accept/", follow=True).text
+        button = f'value="{levels_stamp(issue)}">Accept the new level'
+        assert button in client.get(f"/issues/{issue.pk}/").text
+        seen_earlier = Issue(details=deepcopy(issue.details))
+        seen_earlier.details["runs"][0]["metrics"]["rows"] = 500_000
+        for seen, answer in [
+            (seen_earlier, "no level was accepted"),
+            (issue, "Accepted rows at 3"),
+        ]:
+            form = {"shown": levels_stamp(seen)}
+            assert answer in client.post(f"/issues/{issue.pk}/accept/", form, follow=True).text
     assert t.look(1) == []

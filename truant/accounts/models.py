@@ -146,6 +146,9 @@ class Submission(models.Model):
     received_at = models.DateTimeField(db_index=True)
     answered_at = models.DateTimeField(null=True)
     answer = models.TextField(help_text="Encrypted with a key that only the same request yields")
+    location = models.TextField(
+        default="", help_text="Where the answer led, encrypted likewise. It outlasts the answer"
+    )
 
     class Meta:
         default_permissions = ()

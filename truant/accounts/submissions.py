@@ -7,6 +7,8 @@ from django.conf import settings
 
 from truant.accounts.models import Submission
 
+REPEAT_ANSWER_FOR = timedelta(seconds=30)
+"""Later, a reload must not show a secret to whoever has come to the browser."""
 _LONGEST_WAIT = 20
 """Seconds for which a copy waits for the first to be answered."""
 _LOOK_EVERY = 0.05
@@ -35,13 +37,21 @@ def claim(digest: str, now: datetime, *, only_if_known: bool = False) -> Submiss
         time.sleep(_LOOK_EVERY)
 
 
-def keep_answer(digest: str, answer: str, now: datetime) -> None:
-    Submission.objects.filter(pk=digest).update(answer=answer, answered_at=now)
+def keep_answer(digest: str, answer: str, location: str, now: datetime) -> None:
+    Submission.objects.filter(pk=digest).update(answer=answer, location=location, answered_at=now)
 
 
 def release(digest: str) -> None:
     """The form did not act, so it may be sent again."""
     Submission.objects.filter(pk=digest).delete()
+
+
+def wipe_old_answers(now: datetime) -> None:
+    """An answer may hold a secret, so it is not kept once no copy can be given it."""
+    old = Submission.objects.filter(answered_at__lt=now - REPEAT_ANSWER_FOR).exclude(answer="")
+    # Looking first spares an idle server a write.
+    if old.exists():
+        old.update(answer="")
 
 
 def prune_submissions(now: datetime) -> None:

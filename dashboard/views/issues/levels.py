@@ -4,9 +4,9 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
-from django.views.decorators.http import require_POST
 
 from dashboard.server.gate import actor_of, find, gated
+from dashboard.views.guards import submitted
 from issues.models import Issue
 from scanner.levels import NothingToAccept, accept_level
 from truant.accounts.models import Role
@@ -17,13 +17,14 @@ _LEVELS_NAMED = 3
 
 
 @gated
-@require_POST
+@submitted
 def accept(request: HttpRequest, pk: int) -> HttpResponse:
     issue = find(request, Issue.objects.select_related("service", "task"), pk, Role.RESPONDER)
     try:
         if issue.kind != Kind.UNUSUAL or issue.task is None:
             raise NothingToAccept("Only an unusual run has a level to accept.")
-        accepted = accept_level(issue.task, timezone.now(), actor_of(request))
+        shown = request.POST.get("shown", "")
+        accepted = accept_level(issue.task, timezone.now(), actor_of(request), shown)
     except NothingToAccept as refusal:
         messages.error(request, str(refusal))
     else:

@@ -2,6 +2,7 @@
 
 import { all, byId, one } from "../dom.js";
 import { anchors } from "./attention.js";
+import { steadily } from "./steadying.js";
 
 export function showNotice(id, isShown) {
   if (byId(id).hidden === !isShown) return;
@@ -11,11 +12,16 @@ export function showNotice(id, isShown) {
 // Moves the notices to the other corner if `change` makes them cover what the person is using.
 function outOfTheWay(change) {
   const [anchor] = byId("floating").matches(":hover, :focus-within") ? [] : anchors();
-  change();
-  if (!anchor) return;
-  const [mine, theirs] = [byId("floating"), anchor].map((element) => element.getBoundingClientRect());
+  steadily(() => {
+    change();
+    if (anchor && covers(anchor)) byId("floating").classList.toggle("above");
+  });
+}
+
+function covers(element) {
+  const [mine, theirs] = [byId("floating"), element].map((each) => each.getBoundingClientRect());
   const overlap = (start, end) => mine[start] < theirs[end] && theirs[start] < mine[end];
-  if (overlap("top", "bottom") && overlap("left", "right")) byId("floating").classList.toggle("above");
+  return overlap("top", "bottom") && overlap("left", "right");
 }
 
 export function showWaitingRows(count) {

@@ -7,6 +7,12 @@ def names(page):
     return page.locator("[data-row] .name")
 
 
+def follow(link):
+    """Playwright would go on before the scripts of the page that the link leads to have run."""
+    with link.page.expect_navigation():
+        link.click()
+
+
 def refresh(page):
     """Makes the page fetch itself now, as it does when its tab comes to the front."""
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.pages import names, refresh, serious_findings
+from tests.dashboard.browser.pages import follow, names, refresh, serious_findings
 from tests.dashboard.views.scene import in_instance
 from tests.support.instance import BIN
 
@@ -39,7 +39,7 @@ def test_sign_in_triage_in_bulk_undo_and_sign_out(site, visit):
     expect(names(page)).to_have_text(["a", "b", "c"])
     assert page.evaluate("window.stayed")
 
-    names(page).first.click()
+    follow(names(page).first)
     page.get_by_label("Comment").fill("Rolling back")
     page.get_by_role("button", name="Snooze", exact=True).click()
     page.get_by_label("Snooze until").fill("2199-01-05T08:00")
@@ -96,8 +96,11 @@ def test_a_refresh_keeps_the_selection_and_a_stale_action_is_refused(site, visit
     expect(page.locator("[name=issue]").first).to_be_checked()
     expect(page.locator("[name=issue]").first).to_be_focused()
 
-    page.locator("[name=issue]").first.evaluate("box => box.value = box.value.replace(':1', ':9')")
-    page.keyboard.press("e")
+    # In one step, because a refresh in between would put the true episode back.
+    page.locator("[name=issue]").first.evaluate("""box => {
+        box.value = box.value.replace(":1", ":9");
+        document.getElementById("resolve").click();
+    }""")
     expect(page.locator(".toast")).to_contain_text("has happened again since you looked")
     assert "409" in visit.errors.pop()
 
@@ -128,7 +131,7 @@ def test_triage_without_javascript(site, visit):
 
 def test_one_click_allows_a_task_longer(site, visit):
     page = visit(site, "/?q=nightly")
-    names(page).click()
+    follow(names(page))
     expect(page.locator("#allowance")).to_contain_text("This issue")
     page.get_by_role("button", name="Allow 4h").click()
     expect(page.locator("#allowance")).to_contain_text("overrun_after is 4h")

@@ -5,11 +5,8 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.pages import names, refresh, serious_findings
+from tests.dashboard.browser.pages import follow, names, refresh, serious_findings
 from tests.support.instance import PASSWORD
-
-# Well under the 15 seconds after which a page is fetched anyway, so only the stamp can meet it.
-SOON = 12_000
 
 
 class Service:
@@ -46,7 +43,7 @@ def inbox(site, shop, visit):
         page.mouse.move(1, 1)
         for count, letter in enumerate(letters, 1):
             shop.report(f"{word}-{letter}", "failed")
-            expect(names(page)).to_have_count(count, timeout=SOON)
+            expect(names(page)).to_have_count(count)
         return page
 
     return open_with
@@ -56,7 +53,15 @@ def row(page, name):
     return page.locator("[data-row]", has_text=name)
 
 
+def test_a_new_issue_does_not_wait_for_the_periodic_refresh(shop, inbox):
+    page = inbox("prompt", "")
+    page.clock.set_fixed_time(page.evaluate("Date.now()") / 1000 - 5)
+    shop.report("prompt-a", "failed")
+    expect(names(page)).to_have_text(["prompt-a"])
+
+
 def test_rows_keep_their_places_under_the_pointer_and_settle_when_it_leaves(site, shop, inbox):
+    bank = Service(site, "bank")
     page = inbox("rest", "abc")
     row(page, "rest-c").get_by_role("checkbox").check()
     page.evaluate("document.activeElement.blur()")
@@ -66,8 +71,8 @@ def test_rows_keep_their_places_under_the_pointer_and_settle_when_it_leaves(site
 
     shop.report("rest-a", "succeeded")
     shop.report("rest-d", "failed")
-    Service(site, "bank").report("rest-e", "failed")
-    expect(names(page)).to_have_text([f"rest-{letter}" for letter in "abcde"], timeout=SOON)
+    bank.report("rest-e", "failed")
+    expect(names(page)).to_have_text([f"rest-{letter}" for letter in "abcde"])
     expect(row(page, "rest-a")).to_contain_text("Left this list")
     expect(row(page, "rest-a").locator("button:enabled, input:enabled")).to_have_count(0)
     expect(page.locator(".group").last).to_contain_text("bank")
@@ -84,7 +89,7 @@ def test_a_key_does_nothing_to_the_neighbour_of_an_issue_that_recovered(site, sh
     page.clock.install()
     page.keyboard.press("j")
     shop.report("keys-a", "succeeded")
-    expect(page.locator("[data-gone]:focus-within")).to_contain_text("keys-a", timeout=SOON)
+    expect(page.locator("[data-gone]:focus-within")).to_contain_text("keys-a")
     page.keyboard.press("i")
 
     # A screen that nobody touches must not keep the row for good, nor pass the keyboard on.
@@ -103,7 +108,7 @@ def test_a_banner_and_an_issue_out_of_view_are_named_and_move_nothing(site, shop
 
     site.run("maintenance", "bank", "--for", "1h")
     shop.report("view-c", "failed")
-    expect(page.locator("#news")).to_contain_text("New issue: view-c (failing)", timeout=SOON)
+    expect(page.locator("#news")).to_contain_text("New issue: view-c (failing)")
     expect(page.locator("#news")).to_contain_text("Maintenance has begun")
     # A click on the notice must not reach a button that it covers.
     expect(page.locator("#news")).to_have_css("pointer-events", "auto")
@@ -125,7 +130,7 @@ def test_output_that_is_being_read_stays_as_it_is(site, shop, visit):
     attempt(1)
     attempt(2)
     page = visit(site, "/runs/?task=read")
-    page.get_by_role("link", name="read", exact=True).click()
+    follow(page.get_by_role("link", name="read", exact=True))
     page.locator("#output-2 summary").click()
     page.locator("#output-1 summary").click()
     text = page.locator("#output-1 pre")
@@ -155,15 +160,15 @@ def test_back_is_current_and_a_comment_outlasts_its_session(site, shop, inbox, v
     page = inbox(word, "ab")
     if not scripts:
         page = visit(site, f"/?q={word}", java_script_enabled=False)
-    names(page).first.click()
+    follow(names(page).first)
     page.locator("#ignore").click()
     expect(page.locator("#reopen")).to_be_visible()
     page.go_back()
     if page.url != f"{site.url}/?q={word}":  # Without scripts, the action was a page of its own.
         page.go_back()
-    expect(names(page)).to_have_text([f"{word}-b"], timeout=SOON)
+    expect(names(page)).to_have_text([f"{word}-b"])
 
-    names(page).click()
+    follow(names(page))
     page.get_by_label("Comment").fill("Rolling back")
     page.context.clear_cookies(name="sessionid")
     page.get_by_role("button", name="Comment").click()
@@ -171,7 +176,7 @@ def test_back_is_current_and_a_comment_outlasts_its_session(site, shop, inbox, v
     page.get_by_role("link", name="Sign in again").click()
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
+    follow(page.get_by_role("button", name="Sign in"))
     expect(page.get_by_label("Comment")).to_have_value("Rolling back")
     page.get_by_role("button", name="Comment").click()
     expect(page.locator("#history")).to_contain_text("Rolling back")

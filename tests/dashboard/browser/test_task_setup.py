@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.pages import serious_findings
+from tests.dashboard.browser.pages import follow, serious_findings
 
 
 def test_the_previews_follow_what_is_typed(site, visit):
@@ -21,6 +21,21 @@ def test_the_previews_follow_what_is_typed(site, visit):
     assert serious_findings(page) == []
 
 
+def test_a_form_outlasts_back_and_a_new_sign_in_in_another_tab(site, visit):
+    page = visit(site, "/tasks/new/?service=shop")
+    page.get_by_label("Name").fill("added-after-a-sign-in")
+    page.get_by_label("Or a period").fill("15m")
+    page.goto(f"{site.url}/accounts/")
+    page.go_back()
+    expect(page.locator("#schedule-preview")).to_contain_text("Every 15 minutes")
+    token = page.locator("[data-previews] [name=csrfmiddlewaretoken]")
+    old = token.input_value()
+    page.context.add_cookies([{"name": "csrftoken", "value": "n" * 32, "url": site.url}])
+    expect(token).not_to_have_value(old)
+    page.get_by_label("Name").press("Enter")
+    expect(page.get_by_label("Your job's command")).to_be_visible()
+
+
 def test_a_threshold_is_tuned_and_put_back(site, visit):
     page = visit(site, "/tasks/1/thresholds/")
     preview = page.locator("#threshold-preview")
@@ -28,7 +43,7 @@ def test_a_threshold_is_tuned_and_put_back(site, visit):
     expect(preview).to_contain_text("Failing: sync:orders")
     assert serious_findings(page) == []
     page.keyboard.press("Enter")
-    page.get_by_role("link", name="Tune").click()
+    follow(page.get_by_role("link", name="Tune"))
     page.get_by_role("button", name="Inherit Failure threshold").click()
     expect(preview).to_contain_text("50 → 1 (inherited)")
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.pages import names, serious_findings
+from tests.dashboard.browser.pages import names, refresh, serious_findings
 from tests.dashboard.views.scene import in_instance
 
 PHONE = {"viewport": {"width": 390, "height": 1400}, "has_touch": True, "is_mobile": True}
@@ -46,10 +46,11 @@ def type_keys(page, keys):
 def hold_back_actions(page):
     """Until the function that it returns is called, no action reaches the server."""
     held = []
-    page.route("**/issues/triage/**", lambda route: held.append(route), times=1)
+    page.route("**/issues/triage/**", lambda one: one.continue_() if held else held.append(one))
 
     def release(how="continue_"):
-        page.evaluate("fetch('/static/logo.svg')")  # By then the earlier request has been held.
+        while not held:
+            page.wait_for_timeout(10)
         getattr(held[0], how)()
 
     return release
@@ -117,6 +118,15 @@ def test_a_second_click_never_reaches_the_next_row(site, visit):
     expect(count(page, "resolved")).to_have_text("1")
     expect_listed(page, "open", "bce")
 
+    # A double click whose first half led to this page.
+    page.reload()
+    row(page, "b").get_by_title("Ignore").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    row(page, "e").get_by_title("Resolve").click()
+    expect(count(page, "resolved")).to_have_text("2")
+    expect_listed(page, "open", "bc")
+
 
 def test_quick_keys_act_in_turn_and_are_undone_in_turn(site, visit):
     page = visit(site, "/?service=quick")
@@ -146,3 +156,15 @@ def test_a_failure_in_the_queue_is_told_and_undo_outlasts_it_and_the_toast(site,
     expect_listed(page, "ignored", "b")
     page.get_by_role("button", name="Undo").click()
     expect(count(page, "ignored")).to_have_text("0")
+
+
+def test_a_key_on_a_row_that_has_gone_only_says_so(site, visit):
+    page, colleague = (visit(site, "/?service=gone") for _ in range(2))
+    page.keyboard.press("j")
+    type_keys(colleague, "je")
+    expect(count(colleague, "resolved")).to_have_text("1")
+    refresh(page)
+    expect(row(page, "a")).to_have_attribute("data-gone", "")
+    page.keyboard.press("i")
+    expect(page.locator(".toast.error")).to_contain_text("a (failing) has left this list")
+    expect_listed(page, "open", "bcde")

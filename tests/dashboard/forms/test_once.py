@@ -12,6 +12,7 @@ import time_machine
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.contrib.auth.models import User
+from django.test import Client
 from django.utils import timezone
 from pyotp import TOTP
 
@@ -21,7 +22,7 @@ from tests.notifications.conftest import Hook
 from tests.support.admin import form_at
 from tests.support.instance import PASSWORD
 from truant.accounts.models import ApiToken, Authenticator, Submission
-from truant.accounts.submissions import prune_submissions
+from truant.accounts.submissions import prune_submissions, wipe_old_answers
 from truant.catalog.keys import digest_of
 from truant.catalog.models import ReportKey, StatusLink
 
@@ -48,12 +49,16 @@ def later(**span):
 )
 def test_a_copy_gets_the_first_answer_and_adds_nothing(admin_client, page, action, typed, model):
     before, form = model.objects.count(), form_at(admin_client, page) | typed
-    first, second = (admin_client.post(action, form) for _ in "12")
+    first = admin_client.post(action, form)
+    wipe_old_answers(timezone.now())
+    second = admin_client.post(action, form)
     assert (second.status_code, second.text) == (first.status_code, first.text)
     assert second.get("Location") == first.get("Location")
     secrets = SECRET.findall(first.text)
     assert secrets or first.status_code == 302
     with later(minutes=1):
+        wipe_old_answers(timezone.now())
+        assert Submission.objects.get().answer == ""
         reloaded = admin_client.post(action, form, follow=True, headers={"Referer": page})
     assert reloaded.redirect_chain == [(first.get("Location", page), 302)]
     assert "was sent before" in reloaded.text
@@ -69,6 +74,23 @@ def test_other_values_a_fresh_form_and_a_script_all_act(admin_client):
     for one in sent:
         admin_client.post(KEYS, one)
     assert ReportKey.objects.count() == len(sent)
+
+
+def test_an_answer_is_given_again_only_to_its_session_and_only_at_once(admin_client):
+    form = form_at(admin_client, KEYS) | {"service": "shop"}
+    [key] = set(SECRET.findall(admin_client.post(KEYS, form).text))
+    for other in (signed_in(user_in("viewer")), Client()):
+        assert key not in other.post(KEYS, form, follow=True).text
+    with later(minutes=1):
+        assert key not in admin_client.post(KEYS, form, follow=True).text
+
+
+def test_a_second_copy_of_a_sign_in_leads_where_the_first_did(db):
+    client, path = Client(enforce_csrf_checks=True), "/accounts/login/?next=/tasks/"
+    typed = {"username": user_in("viewer").username, "password": PASSWORD}
+    form = form_at(client, path) | typed
+    assert [client.post(path, form).get("Location") for _ in "12"] == ["/tasks/"] * 2
+    assert "This form is out of date" in client.post("/accounts/logout/", form).text
 
 
 def test_a_refused_form_may_be_sent_again(admin_client):

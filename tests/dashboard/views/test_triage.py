@@ -109,6 +109,19 @@ def test_a_snooze_ends_by_the_viewers_clock_across_its_change(preset, typed, end
 
 
 @pytest.mark.parametrize(
+    ("typed", "reason"), [("2027-03-28T02:30", "go forward"), ("2027-10-31T02:30", "go back")]
+)
+def test_a_snooze_refuses_a_time_that_a_clock_change_skips_or_repeats(typed, reason):
+    with timezone.override("Europe/Berlin"), pytest.raises(ValueError, match=reason):
+        snooze_end("until", typed, datetime(2027, 3, 27, tzinfo=UTC))
+
+
+@pytest.mark.parametrize("path", ["/issues/triage/", "/issues/1/accept/", "/tasks/1/unretire/"])
+def test_signing_in_again_in_the_middle_of_an_action_says_that_it_was_not_done(admin_client, path):
+    assert "Nothing was changed" in admin_client.get(path, follow=True).text
+
+
+@pytest.mark.parametrize(
     ("asked", "led_to"), [("/?q=a", "/?q=a"), ("//other.example/", "/"), ("login", "/")]
 )
 def test_an_action_leads_back_only_to_this_site(admin, asked, led_to):
