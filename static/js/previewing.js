@@ -58,6 +58,6 @@ export function startPreviewing() {
     forgetError(target);
     previewSoon(target.form);
   });
-  // Text may have been typed before the scripts arrived, or put back by the browser after Back.
+  // Text may have been typed before the scripts arrived.
   addEventListener("pageshow", () => all("[data-previews]").filter(hasTypedText).forEach(previewSoon));
 }

@@ -176,7 +176,7 @@ def test_back_is_current_and_a_comment_outlasts_its_session(site, shop, inbox, v
     page.get_by_role("link", name="Sign in again").click()
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(PASSWORD)
-    follow(page.get_by_role("button", name="Sign in"))
+    page.get_by_role("button", name="Sign in").click()
     expect(page.get_by_label("Comment")).to_have_value("Rolling back")
     page.get_by_role("button", name="Comment").click()
     expect(page.locator("#history")).to_contain_text("Rolling back")

@@ -7,6 +7,7 @@ from tests.dashboard.browser.pages import follow, serious_findings
 
 def test_the_previews_follow_what_is_typed(site, visit):
     page = visit(site, "/tasks/new/?service=shop")
+    expect(page.get_by_role("heading", name="Add a task")).to_be_visible()
     preview = page.locator("#schedule-preview")
     page.get_by_label("Schedule", exact=True).fill("61 2 * * *")
     expect(preview.locator(".error")).to_contain_text("61")
@@ -21,13 +22,14 @@ def test_the_previews_follow_what_is_typed(site, visit):
     assert serious_findings(page) == []
 
 
-def test_a_form_outlasts_back_and_a_new_sign_in_in_another_tab(site, visit):
-    page = visit(site, "/tasks/new/?service=shop")
+def test_a_form_works_if_typed_before_its_scripts_ran_and_after_a_new_sign_in(site, visit):
+    page = visit(site, "/accounts/")
+    page.add_init_script("""document.addEventListener("readystatechange", () => {
+        for (const input of document.getElementsByName("every")) input.value = "20m";
+    }, { once: true })""")
+    page.goto(f"{site.url}/tasks/new/?service=shop")
+    expect(page.locator("#schedule-preview")).to_contain_text("Every 20 minutes")
     page.get_by_label("Name").fill("added-after-a-sign-in")
-    page.get_by_label("Or a period").fill("15m")
-    page.goto(f"{site.url}/accounts/")
-    page.go_back()
-    expect(page.locator("#schedule-preview")).to_contain_text("Every 15 minutes")
     token = page.locator("[data-previews] [name=csrfmiddlewaretoken]")
     old = token.input_value()
     page.context.add_cookies([{"name": "csrftoken", "value": "n" * 32, "url": site.url}])
@@ -50,6 +52,6 @@ def test_a_threshold_is_tuned_and_put_back(site, visit):
 
 def test_without_scripts_a_button_previews(site, visit):
     page = visit(site, "/tasks/new/", java_script_enabled=False)
-    page.get_by_label("Or a period").fill("15m")
+    page.get_by_label("Or a period").fill("20m")
     page.get_by_role("button", name="Preview").click()
-    expect(page.locator("#schedule-preview")).to_contain_text("Every 15 minutes")
+    expect(page.locator("#schedule-preview")).to_contain_text("Every 20 minutes")
