@@ -30,6 +30,7 @@ def test_a_form_works_if_typed_before_its_scripts_ran_and_after_a_new_sign_in(si
     page.goto(f"{site.url}/tasks/new/?service=shop")
     expect(page.locator("#schedule-preview")).to_contain_text("Every 20 minutes")
     page.get_by_label("Name").fill("added-after-a-sign-in")
+    expect(page.locator("#schedule-preview")).to_have_attribute("aria-busy", "false")
     token = page.locator("[data-previews] [name=csrfmiddlewaretoken]")
     old = token.input_value()
     page.context.add_cookies([{"name": "csrftoken", "value": "n" * 32, "url": site.url}])
