@@ -16,6 +16,7 @@ from dashboard.admin.frame.base import TruantAdmin, folded
 from dashboard.admin.frame.gated import MANAGE
 from dashboard.forms.catalog import TaskForm
 from dashboard.server.gate import access_of, actor_of
+from dashboard.templatetags.formats import minute
 from dashboard.views.tasks.task_facts import task_status
 from issues.retirement import retire_services, retire_tasks
 from notifications.models import Channel
@@ -178,7 +179,7 @@ class TaskAdmin(_KeepsHistory):
         due = None if schedule.every else schedule.next_after(timezone.now().timestamp())
         if due is None:
             return text
-        return f"{text} Next due {timezone.localtime(as_datetime(due)):%a %-d %b %Y, %H:%M %Z}."
+        return f"{text} Next due {minute(as_datetime(due))}."
 
     @admin.display(description="Thresholds")
     def effective(self, task: Any) -> str:

@@ -13,12 +13,12 @@ from django import forms
 from django.core import signing
 from django.db import connection
 from django.db.models import QuerySet
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from dashboard.forms.untouched import Inputs, KeepsUntouched, is_secret, sent_inputs, shown_inputs
+from dashboard.templatetags.formats import minute
 from truant.actors import Via
 from truant.catalog.audit.entries import AuditEntry, kind_of_row
 from truant.db.locks import lock_until_commit
@@ -135,7 +135,7 @@ def _last_about(name: str, entries: QuerySet[AuditEntry]) -> AuditEntry | None:
 def _author(entry: AuditEntry | None) -> str:
     if entry is None:
         return ""
-    when = f"on {timezone.localtime(entry.at):%-d %b at %H:%M %Z}"
+    when = f"on {minute(entry.at)}"
     parts = [entry.by and f"by {entry.by}", _WAYS.get(Via(entry.via)), when]
     return "".join(f" {part}" for part in parts if part)
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.server.gate import access_of, gated
+from dashboard.templatetags.formats import zone_abbreviation
 from dashboard.views.lists.paging import paginate
 from dashboard.views.runs.forms import TaskFilterForm
 from dashboard.views.schedule.drawing import DrawnRow, Scale
@@ -116,7 +117,9 @@ def _link(request: HttpRequest, window: Window) -> str:
 def _in_words(window: Window, scale: Scale, is_moment: bool) -> str:
     """The start names its zone too if the clocks change before the end."""
     start, end = map(scale.clock, window)
-    first, last = (datetime.fromtimestamp(moment, scale.zone).tzname() for moment in window)
+    first, last = (
+        zone_abbreviation(datetime.fromtimestamp(moment, scale.zone)) for moment in window
+    )
     if is_moment:
         return f"Under way at {start} {first}"
     return f"{start}{f' {first}' * (first != last)} to {end} {last}"
