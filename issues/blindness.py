@@ -1,37 +1,26 @@
-"""Where Truant cannot see: what a blind spot is, and which of them each reader is shown."""
+"""Which blind spots there are, as each reader is shown them."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from django.conf import settings
 from django.db.models import QuerySet
 
+from issues.freshness import scan_overdue
 from issues.models import BlindSpot
 from issues.shown_health import JUDGED
+from issues.spots import CRASH_TOPIC, FULL, REFUSED, UNKNOWN, Spot, topic_of
 from truant.accounts.access import Access
 from truant.catalog.models import WITHOUT_METRICS, Task
 from truant.catalog.policy import load_policy
-from truant.db.models import Lease
-from truant.judge.durations import duration_in_words
 from truant.judge.facts import TaskKey
 from truant.judge.policy import Policy
 from truant.judge.reasons import connection_down
 from truant.judge.times import as_datetime
 from truant.wording import first_few
 
-SCAN_JOB = "scan"
-REFUSED = "refused"
-"""The kind of topic for a service whose reports are refused."""
-FULL = "full"
-"""The kind of topic for a service that has no room for new tasks, whose reports are refused."""
-CRASH_TOPIC = "source:"
-"""Begins the topic of the blind spot for a source that crashed."""
-UNKNOWN = "unknown"
-"""The kind of topic for tasks that cannot be judged."""
 _NAMED_IN_BANNER = 3
 # When one reason hides more services than this, they share one blind spot.
 _SERVICES_TOLD_APART = 20
@@ -40,64 +29,12 @@ _UNATTRIBUTED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Spot:
-    topic: str
-    text: str
-    since: datetime | None = None
-    service_id: int | None = None
-    store: str = ""
-    """The name of the connection, if one is down."""
-    owner: str = ""
-    """Who finds it, and so also finds that it is over: a poll, or a part of the evaluation."""
-    summary: str = ""
-    """For its notice's title, worded to follow "Truant is blind: ". The default is `text`."""
-
-    @property
-    def can_be_dismissed(self) -> bool:
-        """Only a person can know that a refused report was a slip, which will not come again."""
-        return self.topic.startswith(f"{REFUSED}:")
-
-
 class UnknownTask(NamedTuple):
     key: TaskKey
     service_id: int
     since: float
     has_lasted: bool
     """Whether it has been unknown for longer than its `silent_after`."""
-
-
-def topic_of(kind: str, subject: object) -> str:
-    """A topic for a subject of any length."""
-    return f"{kind}:{hashlib.sha256(ascii(subject).encode()).hexdigest()}"
-
-
-def is_recent(job: Lease, every: float, now: datetime) -> bool:
-    """Whether a job that should take a turn `every` so many seconds has finished one lately."""
-    allowed = max(10, 3 * every) + 2 * job.took
-    return job.succeeded is not None and abs(now.timestamp() - job.succeeded) <= allowed
-
-
-def scan_overdue(now: datetime, with_cause: bool = True) -> Spot | None:
-    """Set while every task's health is stale: no pass has finished lately, and the worker has
-    not vouched for the ledger in its place.
-    """
-    scan = Lease.objects.filter(name=SCAN_JOB).first() or Lease()
-    cause = f" The last attempt failed: {scan.error}" if scan.error and with_cause else ""
-    if scan.succeeded is None:
-        return Spot("scan", f"No scan has finished yet.{cause}")
-    if is_recent(scan, settings.SCAN_INTERVAL, now):
-        return None
-    age = now.timestamp() - scan.succeeded
-    when = f"{duration_in_words(age)} ago" if age > 0 else "before the clock was set back"
-    text = f"The scan is overdue: the last one finished {when}.{cause}"
-    return Spot("scan", text, as_datetime(scan.succeeded))
-
-
-def judged_until(now: datetime) -> datetime | None:
-    """While the scan is overdue, when the last one finished. No problem has been seen since."""
-    overdue = scan_overdue(now)
-    return overdue.since if overdue and overdue.since and overdue.since < now else None
 
 
 def blind_spots(now: datetime, limit: int | None = None, *, access: Access) -> list[Spot]:

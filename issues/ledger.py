@@ -12,9 +12,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from issues.aspects import aspect_of, change_in_words, changes_since, stamp_of
+from issues.events import Event, Triage
 from issues.models import TRUANT, Action, HistoryEntry, Issue, Status
 from issues.owners import Person, user_ids
-from issues.transition import Event, Refused, Triage, transition
+from issues.transition import Refused, transition
 from truant.catalog.judgement_requests import request_judgement
 from truant.catalog.models import Service
 from truant.db.bulk import among, could_be_an_id

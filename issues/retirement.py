@@ -5,9 +5,9 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import QuerySet
 
+from issues.events import Unwatched
 from issues.ledger import apply_to
 from issues.models import BlindSpot, Issue
-from issues.transition import Unwatched
 from truant.actors import Actor
 from truant.catalog.audit.recording import stamp
 from truant.catalog.judgement_requests import request_judgement

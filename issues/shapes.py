@@ -4,7 +4,7 @@ from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Any
 
-from issues.blindness import judged_until
+from issues.freshness import judged_until
 from issues.models import Action, Issue, Status
 from truant.accounts.access import Access
 from truant.accounts.models import Role

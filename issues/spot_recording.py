@@ -6,9 +6,9 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from issues.blindness import Spot
 from issues.faults import Fault
 from issues.models import BlindSpot
+from issues.spots import Spot
 from truant.catalog.models import Service, Severity
 from truant.db.bulk import among, chunks
 from truant.judge.durations import duration_in_words

@@ -9,8 +9,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from issues import aspects, ledger
+from issues.events import Restore, Triage
 from issues.models import Action, HistoryEntry, Issue, Undo, UndoableAction
-from issues.transition import Refused, Restore, Triage
+from issues.transition import Refused
 from truant.db.bulk import among
 
 UNDO_FOR = timedelta(hours=1)

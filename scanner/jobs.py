@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import Error
 from django.utils import timezone
 
-from issues.blindness import SCAN_JOB
+from issues.freshness import SCAN_JOB
 from issues.models import BlindSpot
 from notifications import jobs as notifications
 from scanner import scan

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from issues import ledger
-from issues.blindness import Spot
 from issues.faults import announce_faults
 from issues.models import Action, BlindSpot, NoticedFault
 from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spots import Spot
 from scanner.evaluation import emptied_schedulers, refused_reports, unknown_tasks
 from scanner.evaluation.evaluate import Evaluation, evaluate
 from scanner.evaluation.recording import Recorder

@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
-from issues.blindness import SCAN_JOB, is_recent
+from issues.freshness import SCAN_JOB, is_recent
 from scanner.sources.polls import POLL_PREFIX
 from truant.catalog.judgement_requests import SWEEP_JOB, request_sweep
 from truant.db.models import Lease

@@ -27,6 +27,7 @@ from scanner.vouching import has_overdue_poll, vouch_for_ledger
 from truant.db.leases import TERM, HeldLease, LeaseLost, take
 from truant.db.wakeups import WakeUpListener
 from truant.runs import uptime
+from truant.runs.ingest import beats
 
 _RENEW_EVERY = TERM / 3
 # A worker that hangs for this many seconds is killed, and its supervisor starts another.
@@ -81,7 +82,7 @@ class Worker:
         self._notifier = Notifier(listener.wake)
         self._woken = self._channels_may_have_changed = True
         self._notify_at = math.inf
-        self._clock = uptime.ClockReading.take(uptime.steady_time())
+        self._clock = beats.ClockReading.take(beats.steady_time())
         self._started_at = time.time()
         self._awaits_polls_until = time.monotonic() + _WAIT_FOR_POLLS
         # These are on the monotonic clock, so that no step of the system's clock delays them.
@@ -114,7 +115,7 @@ class Worker:
 
     def _let_the_server_record_a_step(self) -> None:
         """Until its next beat, a step of the clock would look like an outage, or end one."""
-        before, self._clock = self._clock, uptime.ClockReading.take(uptime.steady_time())
+        before, self._clock = self._clock, beats.ClockReading.take(beats.steady_time())
         if self._clock.has_jumped_since(before):
             time.sleep(2 * uptime.BEAT)
 

@@ -6,8 +6,8 @@ import factory
 from django.contrib.auth.models import Group, User
 
 from issues import ledger
+from issues.events import Finding
 from issues.models import Issue
-from issues.transition import Finding
 from truant.accounts.models import Role
 from truant.accounts.teams import save_teams
 from truant.actors import TRUANT

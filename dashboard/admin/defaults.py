@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from dashboard.admin.frame.base import TruantAdmin, folded
-from dashboard.forms.catalog import DefaultsForm
+from dashboard.forms.thresholds import DefaultsForm
 from truant.catalog.models import Defaults
 from truant.judge.thresholds import OFF, THRESHOLDS
 

@@ -13,9 +13,10 @@ from django.utils.html import format_html
 from dashboard.admin.frame.base import ReadOnlyAdmin
 from issues import ledger
 from issues.aspects import stamp_of
-from issues.blindness import judged_until
+from issues.events import Triage
+from issues.freshness import judged_until
 from issues.models import Action, HistoryEntry, Issue
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from truant.wording import counted
 
 

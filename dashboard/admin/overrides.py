@@ -16,11 +16,11 @@ from django.views.decorators.http import require_POST
 from dashboard.admin.defaults import threshold_fieldsets
 from dashboard.admin.frame.base import TruantAdmin, folded
 from dashboard.admin.frame.gated import MANAGE
-from dashboard.forms.catalog import OVERRIDABLE, OverrideForm
+from dashboard.forms.thresholds import OVERRIDABLE, OverrideForm
 from dashboard.server.gate import actor_of
 from issues.preview import preview_override
 from truant.catalog.models import Override
-from truant.catalog.operations import Move, move_override, save_overrides
+from truant.catalog.override_order import Move, move_override, save_overrides
 from truant.judge.hosts import AUTO, hosts_in_words
 from truant.judge.thresholds import THRESHOLDS
 

@@ -16,7 +16,8 @@ from dashboard.api.frame.rows import find
 from dashboard.api.frame.values import Duration, Moment, Name, Shape, Text
 from dashboard.server.gate import access_of
 from issues import ledger
-from issues.blindness import judged_until
+from issues.events import Triage
+from issues.freshness import judged_until
 from issues.models import ISSUE_SEARCH_FIELDS, WORST_AND_OLDEST_FIRST, Action, Issue
 from issues.owners import Person, assignee_named, owned_by
 from issues.shapes import (
@@ -27,7 +28,7 @@ from issues.shapes import (
     issue_json,
     issue_with_history_json,
 )
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from truant.accounts.models import Role
 from truant.catalog.models import Severity
 from truant.catalog.registry import SERVICE_PATHS

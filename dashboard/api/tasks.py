@@ -18,7 +18,7 @@ from dashboard.api.frame.paging import ServiceListing
 from dashboard.api.frame.rows import find
 from dashboard.api.frame.values import Name, Shape, Text
 from dashboard.server.gate import access_of, actor_of
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from issues.retirement import retire_tasks
 from issues.shown_health import shown_health, stored_as
 from provisioning.config.sections.registry import SECTIONS_BY_NAME

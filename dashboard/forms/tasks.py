@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from django import forms
 
-from dashboard.forms.catalog import OverrideForm, TaskForm
+from dashboard.forms.catalog import TaskForm
+from dashboard.forms.thresholds import OverrideForm
 from dashboard.forms.vetting import Vetted
 from truant.accounts.access import Access
 from truant.catalog.keys import digest_of, service_of

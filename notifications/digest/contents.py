@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
-from issues.blindness import Spot, blind_spots, judged_until
+from issues.blindness import blind_spots
+from issues.freshness import judged_until
 from issues.models import TRUANT, WORST_AND_OLDEST_FIRST, Action, HistoryEntry, Issue, Status
 from issues.shapes import RELATED, visible_cause
+from issues.spots import Spot
 from notifications.delivery.stuck import StuckChannel, stuck_deliveries
 from notifications.routing.coverage import Coverage, service_coverage
 from notifications.routing.wording import subject_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db.models import Max
 from django.utils import timezone
 
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from notifications.models import Delivery, DigestSettings
 from notifications.validators import distinct_addresses
 from truant.catalog.models import Team

@@ -15,9 +15,9 @@ from typing import Any
 from django.core.management import call_command
 
 from issues import ledger
-from issues.blindness import SCAN_JOB
+from issues.events import Triage
+from issues.freshness import SCAN_JOB
 from issues.models import Action, Issue, Status
-from issues.transition import Triage
 from provisioning.config.applying import Options, apply_file
 from provisioning.config.caller import INSTANCE_ADMIN, Caller
 from provisioning.config.file_format.reading import load_document

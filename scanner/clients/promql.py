@@ -2,8 +2,6 @@
 
 import json
 import re
-import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -13,16 +11,14 @@ import msgspec
 import requests
 
 from scanner.clients.http import ConnectionFailure, Session
-from scanner.matchers import Labels
 from scanner.models import Connection
-from truant.judge.facts import ServiceKey
 
 # VictoriaMetrics refuses a query past 16 KiB.
 LONGEST_MATCHERS = 12_000
 # Thanos and a VictoriaMetrics cluster would otherwise answer with what they have.
 _ALL_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 _LONGEST_GET = 2000
-_LEAST_CLOCK_ERROR = 120
+LEAST_CLOCK_ERROR = 120
 
 
 class Series(msgspec.Struct, gc=False):
@@ -166,58 +162,9 @@ class PromQLClient:
     def check_clock(self) -> None:
         """Fails if the store's clock is behind: it would show no series, as if all had gone."""
         clock = self._session.clock
-        if clock is not None and self.now - clock > _LEAST_CLOCK_ERROR:
+        if clock is not None and self.now - clock > LEAST_CLOCK_ERROR:
             minutes = (self.now - clock) // 60
             raise self._session.error(f"has a clock {minutes:.0f} minutes behind Truant's")
-
-
-class ServiceStore(PromQLClient, ABC):
-    """A store whose series belong to services.
-
-    If Truant's clock was set back and the store's was not, `now` moves on to the store's time with
-    the first answer. Otherwise Truant would see only the past until its clock had caught up.
-    """
-
-    def __init__(self, connection: Connection, now: float, newest_seen: float = 0) -> None:
-        """`newest_seen` is the time of the newest sample that an earlier poll has read."""
-        super().__init__(connection, now)
-        self._must_compare_clocks = newest_seen > now + _LEAST_CLOCK_ERROR
-
-    def _ask(self, expression: str) -> list[Series]:
-        rows = super()._ask(expression)
-        if self._must_compare_clocks:
-            self._must_compare_clocks = False
-            if ahead := self._clock_ahead_by():
-                self.now += ahead
-                return super()._ask(expression)
-        return rows
-
-    def _clock_ahead_by(self) -> float:
-        if (self._session.clock or 0) - time.time() <= _LEAST_CLOCK_ERROR:
-            return 0
-        # That date may be a proxy's, so the store itself is asked.
-        self.queries += 1
-        rows = self._session.within_time(lambda: self._client.custom_query("vector(time())", {}))
-        return max([0.0, *(float(row.value[1]) - time.time() for row in rows)])
-
-    @abstractmethod
-    def service_of(self, labels: Labels) -> ServiceKey: ...
-
-    def newest_samples(
-        self, times: str, metric: str, since: float, step: float
-    ) -> tuple[dict[ServiceKey, float], list[float]]:
-        """Each service's highest value of `times`, and when `metric` or `up` had any sample."""
-        anything = tagged(f"max(timestamp(up) or timestamp({metric}))", "store")
-        newest: dict[ServiceKey, float] = {}
-        moments = []
-        for row in self.query(f"({times} or {anything})[{span(self.now - since)}:{span(step)}]"):
-            values = [float(value) for _, value in row.values]
-            if "truant" in row.metric:
-                moments += values
-            else:
-                service = self.service_of(row.metric)
-                newest[service] = max(newest.get(service, 0), *values)
-        return newest, moments
 
 
 def tagged(expression: str, tag: str) -> str:

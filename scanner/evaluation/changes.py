@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from issues import ledger
+from issues.events import Event, Finding, LostSight, Unwatched
 from issues.models import Issue, Status
-from issues.transition import Event, Finding, LostSight, Unwatched, transition
+from issues.transition import transition
 from scanner.evaluation.endings import Endings
 from scanner.sources.catalog import CatalogSnapshot, KnownService, KnownTask
 from truant.judge.endings import LAPSED, Ending, Reason

@@ -5,10 +5,10 @@ Those tasks are no longer expected, so nothing else would tell of a deploy that 
 
 from django.db.models import Value
 
-from issues.blindness import Spot, topic_of
 from issues.faults import announce_faults
 from issues.models import BlindSpot, NoticedFault
 from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spots import Spot, topic_of
 from scanner.evaluation.recording import Recorder
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy

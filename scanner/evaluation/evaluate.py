@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from issues.blindness import Spot
 from issues.faults import announce_faults
 from issues.models import HistoryEntry
 from issues.spot_recording import record_blind_spots
+from issues.spots import Spot
 from scanner.evaluation import unknown_tasks
 from scanner.evaluation.folding import fold_issues
 from scanner.evaluation.judging import Judgement

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from django.db.models import Q
 
 from issues import ledger
+from issues.events import Event, Folded
 from issues.models import Fold, HistoryEntry, Issue, Status
-from issues.transition import Event, Folded
 from scanner.evaluation.recording import Recorder
 from scanner.sources.catalog import CatalogSnapshot
 from truant.catalog.dependencies.links import links_of, upstream_ids

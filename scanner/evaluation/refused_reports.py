@@ -8,10 +8,10 @@ from django.db import transaction
 from django.db.models import Max, Value
 from django.db.models.functions import Coalesce, Greatest
 
-from issues.blindness import FULL, REFUSED, Spot, topic_of
 from issues.faults import Fault, announce_faults
 from issues.models import BlindSpot
 from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spots import FULL, REFUSED, Spot, topic_of
 from scanner.evaluation.recording import Recorder
 from truant.catalog.models import Service, Severity, Task
 from truant.catalog.policy import load_policy

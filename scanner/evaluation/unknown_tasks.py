@@ -3,19 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from issues.blindness import (
-    CRASH_TOPIC,
-    UNKNOWN,
-    Spot,
-    UnknownTask,
-    names_of,
-    spots_of_unknown,
-    topic_of,
-    unknown_by_reason,
-)
+from issues.blindness import UnknownTask, names_of, spots_of_unknown, unknown_by_reason
 from issues.faults import Fault
 from issues.models import BlindSpot
 from issues.spot_recording import teams_of_services
+from issues.spots import CRASH_TOPIC, UNKNOWN, Spot, topic_of
 from truant.catalog.models import Severity, Task
 from truant.judge import reasons
 from truant.judge.policy import Policy

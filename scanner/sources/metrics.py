@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db import Error
 
-from issues.blindness import CRASH_TOPIC, Spot
+from issues.spots import CRASH_TOPIC, Spot
 from scanner.clients.http import ConnectionFailure
 from scanner.models import Connection, LastAnswer
 from scanner.sources.catalog import CatalogSnapshot

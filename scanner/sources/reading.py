@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from issues.blindness import Spot
+from issues.spots import Spot
 from truant.catalog.models import (
     MAX_ENVIRONMENT_NAME,
     MAX_SERVICE_NAME,

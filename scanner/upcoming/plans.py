@@ -27,7 +27,7 @@ from truant.judge.schedules.schedule import Schedule, parse_schedule
 from truant.runs.evidence.owed import ExpectedTask, Owed, read_declared
 from truant.runs.models import Lane
 from truant.runs.queries.timeline import TimedSuccess, latest_successes
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 
 class _Row(NamedTuple):
@@ -81,7 +81,7 @@ def read_plans(
     retired = set(tasks.exclude(retired_at=None).values_list("pk", flat=True))
     lanes = lanes_expected_of(tasks)
     successes = latest_successes(task_ids, USUAL_OF) if with_durations else {}
-    outages = read_record(now).outages
+    outages = read_uptime(now).outages
     declared = {found[0].id: found for found in read_declared(task_ids, now)}
     states = SourceState.objects.filter(among("task", task_ids)).order_by("source")
     polled = {

@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from issues import ledger
-from issues.blindness import UNKNOWN, topic_of
+from issues.events import Triage
 from issues.models import Action, BlindSpot, Issue
-from issues.transition import Triage
+from issues.spots import UNKNOWN, topic_of
 from notifications.models import (
     Channel,
     Delivery,

@@ -19,8 +19,8 @@ from truant.runs import uptime
 
 READ_GAPS = """
 import time
-from truant.runs.uptime import read_record
-print([list(gap) for gap in read_record(time.time()).outages.gaps])
+from truant.runs.uptime import read_uptime
+print([list(gap) for gap in read_uptime(time.time()).outages.gaps])
 """
 
 

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from tests.factories import NOON, TaskFactory, holding, record
 from truant.judge.kinds import Kind
 from truant.judge.verdicts import CLEAR, UNKNOWN

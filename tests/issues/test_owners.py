@@ -10,10 +10,10 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue
 from issues.owners import assignee_named
 from issues.retirement import retire_tasks
-from issues.transition import Triage
 from tests.dashboard.callers import Caller, user_in
 from tests.factories import NOON, UserFactory, holding, open_issue, record
 from tests.issues.test_commands import listed, run

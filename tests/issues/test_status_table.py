@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 
 from issues import ledger
+from issues.events import Finding, Triage
 from issues.models import Action, HistoryEntry, Issue
 from issues.retirement import retire_tasks
-from issues.transition import Finding, Refused, Triage
+from issues.transition import Refused
 from tests.factories import NOON, holding, open_issue, record
 from truant.actors import TRUANT
 from truant.catalog.models import Task

@@ -8,8 +8,8 @@ from django.utils import timezone
 from requests.adapters import HTTPAdapter
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Issue
-from issues.transition import Triage
 from notifications import jobs
 from notifications.models import Channel, Delivery, Rule
 from notifications.operations import save_channels, save_rules

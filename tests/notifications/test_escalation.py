@@ -11,8 +11,8 @@ import pytest
 from django.core.management import call_command
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
-from issues.transition import Triage
 from notifications.maintenance import open_window
 from notifications.models import Channel, MaintenanceWindow
 from notifications.notifier import Notifier

@@ -7,7 +7,7 @@ from tests.notifications.conftest import channel, route
 from tests.support.timeline import Timeline, at
 from truant.actors import Actor, Via
 from truant.catalog.models import Override
-from truant.catalog.operations import save_overrides
+from truant.catalog.override_order import save_overrides
 from truant.judge.times import as_datetime
 
 

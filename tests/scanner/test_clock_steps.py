@@ -8,9 +8,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue, Notice
 from issues.retirement import retire_tasks
-from issues.transition import Triage
 from notifications import jobs
 from notifications.maintenance import open_until, open_window
 from notifications.models import Delivery, MaintenanceWindow
@@ -23,6 +23,7 @@ from truant.catalog.models import Task
 from truant.db.leases import hold
 from truant.judge.times import as_datetime
 from truant.runs import uptime
+from truant.runs.ingest import beats
 from truant.runs.models import Attempt, Summary, Uptime
 
 HOUR, DAY, YEAR = 3600, 86_400, 365 * 86_400
@@ -276,11 +277,11 @@ def test_a_step_forward_ends_no_miss_and_no_hang(t):
     ],
 )
 def test_a_server_tells_a_step_from_a_stall(db, monkeypatch, shown, passed, gaps, steps):
-    recorder = uptime.Recorder()
+    recorder = beats.Recorder()
     for now, steady in ((100, 0), (shown, passed)):
-        monkeypatch.setattr(uptime, "steady_time", lambda steady=steady: steady)
+        monkeypatch.setattr(beats, "steady_time", lambda steady=steady: steady)
         recorder.beat(now)
-    outages = uptime.read_record(shown).outages
+    outages = uptime.read_uptime(shown).outages
     assert (list(outages.gaps), list(outages.steps)) == (gaps, steps)
 
 

@@ -4,9 +4,9 @@ import pytest
 from django.core.management import call_command
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue
 from issues.retirement import retire_services, retire_tasks
-from issues.transition import Triage
 from notifications.digest.contents import build_digest
 from notifications.digest.layout import digest_text
 from tests.dashboard.callers import Caller, signed_in, user_in

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue
-from issues.transition import Triage
 from notifications.maintenance import open_window
 from scanner.agenda import Batch
 from scanner.worker import judge_batch

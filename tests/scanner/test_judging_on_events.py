@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from issues import ledger
-from issues.blindness import scan_overdue
+from issues.events import Triage
+from issues.freshness import scan_overdue
 from issues.models import Action, BlindSpot, HistoryEntry, Issue
 from issues.retirement import retire_tasks
-from issues.transition import Triage
 from scanner import agenda, scan
 from scanner.agenda import Agenda
 from scanner.clock_setback import mend_clock_setback
@@ -27,7 +27,8 @@ from tests.support.timeline import FOR_EVER, Timeline, at
 from truant.actors import TRUANT, Actor, Via
 from truant.catalog.judgement_requests import JudgementRequest
 from truant.catalog.models import Override, Service, Task
-from truant.catalog.operations import save_overrides, unretire_tasks
+from truant.catalog.operations import unretire_tasks
+from truant.catalog.override_order import save_overrides
 from truant.db.leases import take
 from truant.db.models import Lease
 from truant.judge.times import as_datetime

@@ -49,7 +49,7 @@ BROKEN_RULES = [
     ),
     BrokenRule(
         "clocks: a step forward of Truant's clock passes for an outage",
-        "truant/runs/uptime.py",
+        "truant/runs/ingest/beats.py",
         "clock_step=step if step > STALL else 0",
         "clock_step=0",
     ),

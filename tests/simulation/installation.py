@@ -13,7 +13,7 @@ import time_machine
 from django.db import transaction
 from django.utils import timezone
 
-from issues.blindness import SCAN_JOB
+from issues.freshness import SCAN_JOB
 from issues.retirement import retire_tasks
 from notifications.jobs import route
 from notifications.models import Channel, Delivery, DeliveryState
@@ -30,7 +30,8 @@ from truant.actors import TRUANT, Actor, Via
 from truant.catalog.configuration import Origin, delete_rows
 from truant.catalog.judgement_requests import SWEEP_JOB, JudgementRequest
 from truant.catalog.models import Override, Task
-from truant.catalog.operations import save_overrides, save_tasks, unretire_tasks
+from truant.catalog.operations import save_tasks, unretire_tasks
+from truant.catalog.override_order import save_overrides
 from truant.catalog.registry import ensure_tasks
 from truant.catalog.schedules import declare_schedule
 from truant.db.leases import take
@@ -57,7 +58,7 @@ def installed(world, with_worker):
         installation = Installation(world, clock, with_worker)
         with (
             mock.patch("time.monotonic", installation.elapsed),
-            mock.patch("truant.runs.uptime.steady_time", installation.elapsed),
+            mock.patch("truant.runs.ingest.beats.steady_time", installation.elapsed),
         ):
             installation.start(START)
             yield installation

@@ -1,14 +1,14 @@
 """A timeline of one task that runs on several hosts, partitions or schedules."""
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
-from issues.transition import Triage
 from scanner.lanes.forgetting import forget_lanes
 from scanner.lanes.shown import lanes_of
 from tests.support.timeline import Timeline, at
 from truant.actors import Actor, Via
 from truant.catalog.models import Override
-from truant.catalog.operations import save_overrides
+from truant.catalog.override_order import save_overrides
 from truant.judge.times import as_datetime
 
 HOURLY = {"schedule": "0 * * * *"}

@@ -6,7 +6,7 @@ from datetime import datetime
 from truant.actors import Actor
 from truant.catalog.configuration import delete_rows
 from truant.catalog.models import Override, Task
-from truant.catalog.operations import save_overrides
+from truant.catalog.override_order import save_overrides
 from truant.catalog.ownership import Owners
 from truant.catalog.policy import load_policy
 from truant.judge.facts import TaskKey

@@ -1,4 +1,4 @@
-"""What past runs suggest: a wrong time zone, runs too long for the schedule, a better limit."""
+"""What past runs show: a usual duration, a wrong time zone, or runs too long for the schedule."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from statistics import median
 from truant.judge.durations import duration_in_words
 from truant.judge.schedules.schedule import Schedule
 from truant.judge.schedules.zones import parse_zone
-from truant.judge.times import DAY, HOUR, as_datetime
+from truant.judge.times import HOUR, as_datetime
 
 HALF_HOUR = 1800
 # No zone is further from UTC than this, so a larger offset is not put down to time zones.
@@ -17,8 +17,6 @@ WIDEST_OFFSET = 14 * HOUR
 PUNCTUAL = 300
 USUAL_OF = 5
 """How many successes a usual duration is the median of."""
-HEADROOM = 1.5
-_ROUND = [60 * minutes for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 90)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,15 +113,3 @@ def outgrown(interval: float | None, runs: Sequence[PastRun]) -> RunPattern | No
         f"{duration_in_words(interval)}. Runs will overlap, or be skipped behind a lock. "
         "Run it less often, or split the work.",
     )
-
-
-def suggest_allowance(allowed: float, past: Sequence[float], present: float) -> float:
-    """Half as much again as the longest seen, rounded up to a value that a person would type.
-
-    `present` is how long the current problem has lasted. If that is far beyond every past value,
-    the run has probably hung, and it is left out so as not to inflate the suggestion.
-    """
-    longest = max([allowed, *past])
-    wanted = HEADROOM * (max(longest, present) if present <= 3 * longest else longest)
-    unit = HOUR if wanted <= 2 * DAY else DAY
-    return next((step for step in _ROUND if step >= wanted), math.ceil(wanted / unit) * unit)

@@ -17,15 +17,6 @@ from truant.db.bulk import chunks
 _MAX_PARAMETERS = 32_000
 _SQL_TYPES = ((float, "double precision"), (int, "bigint"), (bool, "boolean"))
 
-# A statement that changes over 64 KiB would keep its undo log in a new temporary file.
-_SQLITE_TUNING = "PRAGMA temp_store = MEMORY"
-# The planner takes any batch for 100 rows on a cold disk, and would rather read a table of a few
-# thousand rows whole than look each up by index. That adds half to the work on a batch of pings.
-_POSTGRESQL_TUNING = (
-    "SET enable_hashjoin = off; SET enable_mergejoin = off; SET random_page_cost = 1.1; "
-    "SET jit = off"
-)
-
 
 def over_rows(sql: str, rows: Sequence[Any], columns: str = "") -> list[Any]:
     """Run `sql`, which reads `rows` as the table `v`, and return the tuples that it selects.
@@ -48,28 +39,7 @@ def upsert(table: str, columns: str, rows: Sequence[Any], on_conflict: str) -> N
         _execute(f"INSERT INTO {table} AS old ({columns}) ", rows, f" ON CONFLICT {on_conflict}")
 
 
-def tune_for_small_batches() -> None:
-    """Connect, and suit this thread's connection to the same few statements, run over and over."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
-            cursor.execute(_SQLITE_TUNING)
-            return
-        # A pooler may run each transaction in another session, which lacks the statements that
-        # were prepared. It gives itself away by announcing a process id of its own.
-        cursor.execute("SELECT pg_backend_pid()")
-        if cursor.fetchone() == (connection.connection.info.backend_pid,):
-            cursor.execute(_POSTGRESQL_TUNING)
-            connection.connection.prepare_threshold = 0
-
-
-def discard_plans() -> None:
-    """Have prepared statements planned anew. One made for a tiny table may read all of it."""
-    if _prepares(connection):
-        with connection.cursor() as cursor:
-            cursor.execute("DISCARD PLANS")
-
-
-def _prepares(database: Any) -> bool:
+def prepares_statements(database: Any) -> bool:
     return getattr(database.connection, "prepare_threshold", None) is not None
 
 
@@ -77,7 +47,7 @@ def _execute(before: str, rows: Sequence[Sequence[Any]], after: str) -> list[Any
     """Run the statement that has `rows` between its two halves."""
     # `connection` is a proxy, which would look this up again at every use.
     database = connections[DEFAULT_DB_ALIAS]
-    if _prepares(database):
+    if prepares_statements(database):
         return _execute_prepared(database, before, rows, after)
     found: list[Any] = []
     width = len(rows[0])

@@ -9,7 +9,7 @@ from dashboard.api.frame.answers import encoded
 from dashboard.api.frame.values import Shape
 from dashboard.server.gate import actor_of
 from provisioning.config.sections.registry import SECTIONS_BY_NAME
-from truant.catalog.operations import Move, move_override
+from truant.catalog.override_order import Move, move_override
 
 OVERRIDES = Resource(
     SECTIONS_BY_NAME["overrides"],

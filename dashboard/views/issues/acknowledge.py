@@ -14,10 +14,11 @@ from django.views.decorators.http import require_http_methods
 from dashboard.server.gate import find, gated
 from issues import ledger
 from issues.aspects import stamp_of
-from issues.blindness import judged_until
+from issues.events import Triage
+from issues.freshness import judged_until
 from issues.models import Action, Issue
 from issues.shapes import RELATED
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from notifications.causes.reading import Problem, read_causes
 from truant.accounts.models import Role
 

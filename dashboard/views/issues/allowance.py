@@ -10,8 +10,8 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from dashboard.forms.catalog import ThresholdField
 from dashboard.forms.stale import RefusesStale
+from dashboard.forms.thresholds import ThresholdField
 from dashboard.server.gate import access_of, actor_of, find, gated
 from dashboard.views.guards import is_saving, posted
 from dashboard.views.permissions import CHANGE_OVERRIDE, may_configure
@@ -23,11 +23,12 @@ from issues.preview import preview_override
 from scanner.clients.http import ConnectionFailure
 from truant.accounts.access import Access
 from truant.catalog.models import Override, Task
-from truant.catalog.operations import save_overrides
+from truant.catalog.override_order import save_overrides
 from truant.catalog.policy import load_policy
+from truant.judge.allowance import suggest_allowance
 from truant.judge.diagnosis import find_patterns
 from truant.judge.durations import format_duration
-from truant.judge.past_runs import PastRun, suggest_allowance
+from truant.judge.past_runs import PastRun
 from truant.judge.policy import TaskPolicy
 from truant.judge.thresholds import THRESHOLDS
 from truant.judge.times import from_iso

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from dashboard.views.tasks.task_facts import task_evidence, task_status
 from dashboard.views.tasks.timeline import reported_runs
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from issues.models import Issue
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy

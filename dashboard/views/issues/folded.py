@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
-from issues.blindness import judged_until
+from issues.freshness import judged_until
 from issues.models import Issue
 from truant.accounts.access import Access
 from truant.accounts.models import Role

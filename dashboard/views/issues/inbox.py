@@ -16,7 +16,8 @@ from dashboard.views import first_run
 from dashboard.views.issues.folded import Folded, any_folded, folded_under, without_folded
 from dashboard.views.lists.filters import ALL, IssueFilter
 from dashboard.views.lists.paging import paginate
-from issues.blindness import blind_spots, judged_until
+from issues.blindness import blind_spots
+from issues.freshness import judged_until
 from issues.models import WORST_AND_OLDEST_FIRST, Issue, Status
 from issues.owners import usernames
 from issues.shapes import visible_cause

@@ -14,7 +14,7 @@ from dashboard.views.issues.evidence import issue_evidence
 from dashboard.views.issues.folded import HAS_FOLDED, MOST_FOLDED_SHOWN
 from dashboard.views.lists.paging import paginate
 from dashboard.views.permissions import CHANGE_OVERRIDE, may_configure
-from issues.blindness import judged_until
+from issues.freshness import judged_until
 from issues.models import TRUANT, Issue
 from issues.owners import usernames
 from issues.shapes import RELATED, visible_cause

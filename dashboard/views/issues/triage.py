@@ -18,10 +18,11 @@ from dashboard.templatetags.triage import subject
 from dashboard.views.guards import submitted, way_back
 from dashboard.views.issues.snoozing import snooze_end
 from issues.aspects import STAMP_PATTERN
+from issues.events import Triage
 from issues.models import Action, Issue, UndoableAction
 from issues.outcomes import outcome
 from issues.owners import assignee_named, usernames
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from issues.undo import act, remember
 from truant.accounts.access import users_who_see
 from truant.accounts.models import Role

@@ -12,8 +12,9 @@ from django.utils import timezone
 from dashboard.server.gate import access_of, gated
 from dashboard.views.guards import posted_id, submitted, way_back
 from dashboard.views.issues.triage import carry_out, refuse
+from issues.events import Triage
 from issues.models import Action, Issue, UndoableAction
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from issues.undo import reversals_of, undo, undoable_by
 from truant.accounts.models import Role
 from truant.db.bulk import among

@@ -14,7 +14,8 @@ from django.views.decorators.http import require_safe
 from dashboard.api.frame.bearer import admit, bearer
 from dashboard.server import health_failures
 from dashboard.server.gate import access_of
-from issues.blindness import blind_spots, scan_overdue
+from issues.blindness import blind_spots
+from issues.freshness import scan_overdue
 from issues.models import BlindSpot, Issue, Status
 from notifications.delivery.stuck import stuck_deliveries
 from truant.accounts.access import EVERYTHING, Access

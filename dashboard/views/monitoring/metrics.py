@@ -19,7 +19,8 @@ from prometheus_client.registry import Collector
 from dashboard.api.frame.bearer import bearer, unauthorized
 from dashboard.server.gate import access_of
 from dashboard.views.monitoring.staleness import verdicts_are_stale
-from issues.blindness import blind_spots, scan_overdue
+from issues.blindness import blind_spots
+from issues.freshness import scan_overdue
 from issues.models import BlindSpot, Issue, Status
 from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses
 from notifications.delivery.stuck import stuck_deliveries, visible_deliveries

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from truant.runs import uptime
 
 

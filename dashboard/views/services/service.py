@@ -13,7 +13,7 @@ from dashboard.views.maintenance import window_lines
 from dashboard.views.permissions import ADD_TASK, may_configure
 from dashboard.views.services.summaries import summaries_of
 from dashboard.views.tasks.task_list import task_table
-from issues.blindness import judged_until
+from issues.freshness import judged_until
 from issues.models import BlindSpot, Issue, Status
 from notifications.maintenance import unfinished_windows
 from notifications.routing.listeners import listeners_of

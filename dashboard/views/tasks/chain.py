@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dashboard.views.tasks.figures import past_figures
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from issues.shown_health import shown_health
 from truant.accounts.access import Access
 from truant.accounts.dependencies import visible_references

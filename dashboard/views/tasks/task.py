@@ -23,7 +23,7 @@ from dashboard.views.tasks.timeline import (
     gauge_timeline,
     reported_timeline,
 )
-from issues.blindness import judged_until, scan_overdue
+from issues.freshness import judged_until, scan_overdue
 from scanner.clients.http import ConnectionFailure
 from scanner.lanes.shown import lanes_of
 from truant.accounts.models import Role

@@ -16,7 +16,7 @@ from dashboard.views.lists.paging import paginate
 from dashboard.views.permissions import ADD_TASK, may_configure_somewhere
 from dashboard.views.tasks.figures import task_figures
 from dashboard.views.tasks.task_facts import task_status
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from issues.shown_health import stored_as
 from scanner.sources.gauges.outcomes import KEPT, noted_outcomes
 from truant.catalog.models import Health, Task

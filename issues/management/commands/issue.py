@@ -7,11 +7,12 @@ from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
 from issues.outcomes import outcome, status_in_words
 from issues.owners import assignee_named
 from issues.shapes import HISTORY_SHOWN, RELATED, issue_json, issue_with_history_json
-from issues.transition import Refused, Triage
+from issues.transition import Refused
 from truant import console
 from truant.accounts.access import EVERYTHING
 from truant.db.bulk import among, could_be_an_id

@@ -5,7 +5,8 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
-from issues.blindness import blind_spots, judged_until
+from issues.blindness import blind_spots
+from issues.freshness import judged_until
 from issues.models import WORST_AND_OLDEST_FIRST, Issue, Status
 from issues.owners import owned_by
 from issues.shapes import RELATED, issue_json

@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
-from issues.blindness import judged_until
+from issues.freshness import judged_until
 from issues.shapes import issue_json
 from notifications.digest.contents import Digest, TaskLine, build_digest
 from notifications.digest.daily import recipients

@@ -28,7 +28,7 @@ from scanner.models import Connection, Timestamp
 from scanner.operations import delete_timestamps, save_connections, save_timestamps
 from truant.catalog.configuration import Origin, save_order
 from truant.catalog.models import Defaults, Override
-from truant.catalog.operations import save_overrides
+from truant.catalog.override_order import save_overrides
 from truant.judge.hosts import hosts_in_words, parse_hosts
 from truant.judge.record.outcomes import parse_objective
 from truant.judge.schedules.errors import ScheduleError

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from issues.blindness import SCAN_JOB
+from issues.freshness import SCAN_JOB
 from scanner.default_connection import follow_setting
 from scanner.jobs import JOBS, run_job
 from truant import console

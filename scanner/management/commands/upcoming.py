@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 
-from issues.blindness import scan_overdue
+from issues.freshness import scan_overdue
 from scanner.upcoming.slots import Slot
 from scanner.upcoming.timeline import MOST_SLOTS, Timeline
 from scanner.upcoming.window import read_window

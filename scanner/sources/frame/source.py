@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from issues.blindness import Spot
+from issues.spots import Spot
 from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot, KnownTask
 from scanner.sources.frame.services import DownConnections, ServiceView, view_services

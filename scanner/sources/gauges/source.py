@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any
 
-from issues.blindness import Spot, topic_of
+from issues.spots import Spot, topic_of
 from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.frame.services import ServiceView, newest_sample

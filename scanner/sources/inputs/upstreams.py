@@ -29,7 +29,7 @@ from truant.judge.verdicts import State as VerdictState
 from truant.runs.evidence.starts import StoredAttempt, runs_before
 from truant.runs.models import State, Summary
 from truant.runs.state import is_lost
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 _AS_READINESS = {Kind.FAILING: Readiness.FAILING, Kind.MISSED: Readiness.MISSED}
 # Metrics that are older than the moment cannot say. A poll asks for another look, and so does this.
@@ -41,7 +41,7 @@ class Upstreams:
 
     def __init__(self, catalog: CatalogSnapshot, moments: Collection[tuple[int, float]]) -> None:
         self._catalog, ids = catalog, {pk for pk, _ in moments}
-        self._outages = read_record(catalog.now).outages
+        self._outages = read_uptime(catalog.now).outages
         self._reporting = {
             pk: task
             for pk, task in read_tasks(catalog, self._outages.steps).items()

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from scanner.clients.promql import LONGEST_MATCHERS, Series, ServiceStore, one_of, span, tagged
+from scanner.clients.promql import LONGEST_MATCHERS, Series, one_of, span, tagged
+from scanner.clients.service_store import ServiceStore
 from scanner.matchers import Labels
 from scanner.models import Connection
 from scanner.sources.frame.services import Cluster, ServiceMemory, newest_sample

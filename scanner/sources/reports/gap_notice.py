@@ -14,7 +14,7 @@ from truant.judge.schedules.expectation import Expectation
 from truant.judge.times import DAY, as_datetime, iso
 from truant.runs.evidence.open_attempts import tasks_that_ran_during
 from truant.runs.models import Uptime
-from truant.runs.uptime import Record
+from truant.runs.uptime import UptimeHistory
 from truant.wording import first_few
 
 _NAMED = 20
@@ -23,7 +23,7 @@ _NAMED = 20
 class GapNotice:
     """A gap is announced only if a report that was due in it is missing."""
 
-    def __init__(self, record: Record, sees_every_task: bool) -> None:
+    def __init__(self, record: UptimeHistory, sees_every_task: bool) -> None:
         self._sees_every_task = sees_every_task
         self._now, self._skipped = record.outages.as_of, record.outages.skipped
         self._unnoticed = {gap: stretch for stretch, gap in record.unnoticed.items()}

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from scanner.sources.reports.deadlines import Deadlines
 from scanner.sources.reports.issue_states import IssueState
 from scanner.sources.reports.lanes.facts import TaskLanes
-from scanner.sources.reports.tasks import Deadlines, ReportingTask
+from scanner.sources.reports.tasks import ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_FATE, UNSEEN, Heartbeat, ServiceFacts
 from truant.judge.replaced_hosts import was_replaced

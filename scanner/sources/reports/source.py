@@ -7,6 +7,7 @@ from scanner.models import Connection
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.reading import Reading
 from scanner.sources.reports import completion, successes, unconfirmed
+from scanner.sources.reports.deadlines import Deadlines
 from scanner.sources.reports.gap_notice import GapNotice
 from scanner.sources.reports.heartbeats import Heartbeats
 from scanner.sources.reports.hindsight import look_back
@@ -19,7 +20,7 @@ from scanner.sources.reports.lanes.facts import (
 from scanner.sources.reports.queues import read_queues
 from scanner.sources.reports.streaks import Streaks
 from scanner.sources.reports.supplied import SuppliedFacts
-from scanner.sources.reports.tasks import SOURCE, Deadlines, ReportingTask, read_tasks
+from scanner.sources.reports.tasks import SOURCE, ReportingTask, read_tasks
 from scanner.sources.reports.tolerances import Tolerances
 from scanner.sources.reports.unfinished import OpenAttempts, Unfinished
 from truant.db.leases import HeldLease
@@ -42,7 +43,7 @@ from truant.runs.evidence.hosts import forget_hosts
 from truant.runs.evidence.lanes import save_updates
 from truant.runs.evidence.unjudged_failures import read_unjudged
 from truant.runs.host_clocks import decode_clocks
-from truant.runs.uptime import Record, read_record
+from truant.runs.uptime import UptimeHistory, read_uptime
 
 _NOT_DUE = Due(None)
 _ALL_ENDED = Unfinished()
@@ -53,7 +54,7 @@ logger = logging.getLogger(__name__)
 
 def read_reports(catalog: CatalogSnapshot, ask: completion.Ask = completion.ask) -> Reading:
     unjudged = read_unjudged(catalog.task_ids)
-    record = read_record(catalog.now)
+    record = read_uptime(catalog.now)
     tasks = read_tasks(catalog, record.outages.steps)
     judged = {pk: task for pk, task in tasks.items() if task.is_judged}
     lanes = follow_lanes(tasks, catalog.now)
@@ -86,7 +87,7 @@ class _Evidence:
     def __init__(
         self,
         catalog: CatalogSnapshot,
-        record: Record,
+        record: UptimeHistory,
         judged: Mapping[int, ReportingTask],
         lanes: FollowedLanes,
         ask: completion.Ask,

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from scanner.sources.reports.deadlines import Deadlines
 from scanner.sources.reports.issue_states import IssueState, IssueStates
 from scanner.sources.reports.lanes.facts import TaskLanes
-from scanner.sources.reports.tasks import Deadlines, ReportingTask
+from scanner.sources.reports.tasks import ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.facts import NO_STREAK, UNSEEN, Place, Streak, Unseen
 from truant.judge.hosts import MAX_LANES

@@ -52,21 +52,6 @@ class ReportingTask(ExpectedTask):
         return self.known.observed.sources not in ("", SOURCE) and not self.summary.last_heard
 
 
-class Deadlines(dict[int, float]):
-    """By task id, the next moment at which the passing of time alone changes the task's facts."""
-
-    def __init__(self, as_of: float) -> None:
-        self._as_of = as_of
-
-    def passed(self, task_id: int, moment: float) -> bool:
-        self.note(task_id, moment)
-        return self._as_of > moment
-
-    def note(self, task_id: int, moment: float | None) -> None:
-        if moment is not None and self._as_of <= moment < self.get(task_id, math.inf):
-            self[task_id] = moment
-
-
 def read_tasks(catalog: CatalogSnapshot, steps: ClockSteps) -> dict[int, ReportingTask]:
     tasks = {}
     for summary, declared in read_declared(catalog.task_ids, catalog.now):

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from scanner.sources.reports.completion import MAX_QUESTIONS, Question
-from scanner.sources.reports.tasks import Deadlines, ReportingTask
+from scanner.sources.reports.deadlines import Deadlines
+from scanner.sources.reports.tasks import ReportingTask
 from truant.judge.clocks.outages import Outages
 from truant.judge.run_facts import AwaitedReport
 from truant.runs.evidence import completions, successes

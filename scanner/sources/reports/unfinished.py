@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from scanner.sources.reports.completion import Question
+from scanner.sources.reports.deadlines import Deadlines
 from scanner.sources.reports.issue_states import AWAIT_AN_END, IssueStates
-from scanner.sources.reports.tasks import Deadlines, ReportingTask
+from scanner.sources.reports.tasks import ReportingTask
 from truant.judge.clocks.outages import Gap, Outages
 from truant.judge.clocks.steps import moved_with_outages, skipped_within
 from truant.judge.facts import Running

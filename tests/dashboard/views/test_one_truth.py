@@ -9,8 +9,8 @@ from django.utils import timezone
 from django.utils.html import strip_tags
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
-from issues.transition import Triage
 from notifications.causes.cause import Cause
 from tests.dashboard.callers import Caller, user_in
 from tests.dashboard.views.scene import scan_finished

@@ -9,9 +9,9 @@ import time_machine
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
+from issues.events import Triage
 from issues.ledger import triage
 from issues.models import Action, Issue
-from issues.transition import Triage
 from tests.dashboard.callers import signed_in, user_in
 from tests.support.timeline import Timeline, at
 from truant.catalog.models import Override

@@ -14,8 +14,8 @@ from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
 from dashboard.server.logs.redaction import RedactingFormatter
-from issues.blindness import FULL, REFUSED, topic_of
 from issues.models import BlindSpot, Issue
+from issues.spots import FULL, REFUSED, topic_of
 from tests.dashboard.callers import Caller, signed_in, user_in
 from tests.factories import NOON, ServiceFactory, TaskFactory, TeamFactory, member_of, open_issue
 from tests.support.timeline import Timeline, at

@@ -2,8 +2,8 @@ import pytest
 import time_machine
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Issue
-from issues.transition import Triage
 from notifications.models import Mention
 from scanner.agenda import Agenda
 from scanner.sources.reports.completion import ask_nothing

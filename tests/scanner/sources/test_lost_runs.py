@@ -4,8 +4,8 @@ import pytest
 import time_machine
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue
-from issues.transition import Triage
 from tests.support.timeline import Timeline, at
 from truant.judge.facts import TaskKey
 from truant.judge.times import as_datetime

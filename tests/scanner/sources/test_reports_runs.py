@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, BlindSpot, Issue
-from issues.transition import Triage
 from scanner.sources.catalog import CatalogSnapshot
 from scanner.sources.reports import completion
 from scanner.sources.reports.source import read_reports

@@ -3,9 +3,10 @@ from datetime import datetime
 
 import pytest
 
+from truant.judge.allowance import suggest_allowance
 from truant.judge.diagnosis import IssueContext, TaskContext, diagnose, find_patterns
 from truant.judge.kinds import Kind
-from truant.judge.past_runs import PastRun, suggest_allowance
+from truant.judge.past_runs import PastRun
 from truant.judge.schedules.schedule import parse_schedule
 from truant.judge.thresholds import Thresholds
 

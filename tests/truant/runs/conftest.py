@@ -1,7 +1,7 @@
 import pytest
 from django.db import connection
 
-from truant.runs.sql import tune_for_small_batches
+from truant.runs.tuning import tune_for_small_batches
 
 
 @pytest.fixture

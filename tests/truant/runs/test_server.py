@@ -19,7 +19,7 @@ from tests.support.servers import PostgreSQL
 from truant.judge.facts import TaskKey
 from truant.runs import uptime
 from truant.runs.events import Event, Refusal, Step
-from truant.runs.ingest import writer
+from truant.runs.ingest import beats, writer
 from truant.runs.ingest.storing import Submission
 from truant.runs.models import Attempt
 
@@ -144,7 +144,7 @@ def test_a_worker_killed_after_its_commit_is_no_issue(truant, listen):
 
 def gaps(instance):
     record = "from truant.runs.uptime import *; import time; "
-    record += "print(len(read_record(time.time()).unnoticed))"
+    record += "print(len(read_uptime(time.time()).unnoticed))"
     return int(instance.python(record))
 
 
@@ -253,12 +253,12 @@ def test_an_answer_is_the_same_however_it_is_sent(served):
 
 @pytest.mark.django_db
 def test_a_stall_or_a_refusal_breaks_the_record_of_uptime(monkeypatch):
-    monkeypatch.setattr(uptime, "steady_time", lambda: now)
-    recorder = uptime.Recorder()
+    monkeypatch.setattr(beats, "steady_time", lambda: now)
+    recorder = beats.Recorder()
     for now in (100, 101, 103, 120, 121):
         recorder.beat(now)
     recorder.interrupt()
     recorder.beat(now := 122)
-    assert uptime.read_record(123).outages.gaps == ((103, 120), (121, 122))
-    assert uptime.read_record(125).outages.as_of == 123.5
-    assert uptime.read_record(130).outages.gaps[-1] == (122, 130)
+    assert uptime.read_uptime(123).outages.gaps == ((103, 120), (121, 122))
+    assert uptime.read_uptime(125).outages.as_of == 123.5
+    assert uptime.read_uptime(130).outages.gaps[-1] == (122, 130)

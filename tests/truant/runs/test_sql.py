@@ -7,7 +7,8 @@ from django.db import connection
 
 from tests.factories import TaskFactory
 from truant.catalog.models import Task
-from truant.runs.sql import discard_plans, over_rows
+from truant.runs.sql import over_rows
+from truant.runs.tuning import discard_plans
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

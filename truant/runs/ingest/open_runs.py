@@ -21,7 +21,7 @@ from truant.runs.events import Event
 from truant.runs.models import MAX_RUN_ID
 from truant.runs.sql import over_rows
 from truant.runs.state import is_lost
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 GENERATED_ID_PREFIX = "auto-"
 _LOOK_BACK = 30 * DAY
@@ -132,7 +132,7 @@ class StaleRuns:
 
     @cached_property
     def _steps(self) -> ClockSteps:
-        return read_record(math.inf).outages.steps
+        return read_uptime(math.inf).outages.steps
 
     @cached_property
     def _policy(self) -> Policy:

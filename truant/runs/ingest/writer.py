@@ -18,9 +18,10 @@ from django.db import InterfaceError, OperationalError, connection
 
 from truant.runs import uptime
 from truant.runs.events import Refusal
+from truant.runs.ingest import beats
 from truant.runs.ingest.refusals import RefusalLog
 from truant.runs.ingest.storing import Submission, store
-from truant.runs.sql import discard_plans, tune_for_small_batches
+from truant.runs.tuning import discard_plans, tune_for_small_batches
 
 T = TypeVar("T")
 MendSetback = Callable[[float, float], None]
@@ -70,14 +71,14 @@ class Writer(threading.Thread):
         super().__init__(daemon=True, name="writer")
         self._mend_setback = mend_setback
         # The first reading will look like a setback, since one may have come while no server ran.
-        self._clock = uptime.ClockReading(time.monotonic(), base=math.inf)
+        self._clock = beats.ClockReading(time.monotonic(), base=math.inf)
         self.refusals = RefusalLog()
         self._queue: deque[_Waiting] = deque()
         self._batch: list[_Waiting] = []
         self._wake = threading.Event()
         self._wake_at_length = 1
         self._reports = self._bytes = 0
-        self._uptime = uptime.Recorder()
+        self._uptime = beats.Recorder()
         self._beat_is_due = self._worked_since_beat = self._database_down = False
         self._busy_since: float | None = None
 
@@ -156,7 +157,7 @@ class Writer(threading.Thread):
 
     def _watch_clock(self) -> None:
         """Have a setback mended before a report from after it is stored, and so outranked."""
-        before, clock = self._clock, uptime.ClockReading.take(time.monotonic())
+        before, clock = self._clock, beats.ClockReading.take(time.monotonic())
         if clock.step_since(before) < -_SMALLEST_SETBACK:
             # The step came after the last check, so no waiting report is older than this.
             stepped_at = clock.base + before.steady

@@ -17,7 +17,7 @@ from truant.runs.retention import pacing
 from truant.runs.retention.failed_output import outputs_to_remove, remove_outputs
 from truant.runs.retention.protected import still_judged, unconfirmed
 from truant.runs.totals import counting
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 _KEPT = [State.FAILED.value, State.RUNNING.value]
 _ENDED_WELL = [State.SUCCEEDED.value, State.SKIPPED.value]
@@ -54,7 +54,7 @@ def remove_old_runs(lease: HeldLease, now: datetime) -> int:
 
 def retention_cutoffs(limits: Mapping[int, Thresholds], now: datetime) -> dict[int, float]:
     """By task id, the moment before which a run is older than `keep_successful`."""
-    record, periods = read_record(now.timestamp()), {own.keep_successful for own in limits.values()}
+    record, periods = read_uptime(now.timestamp()), {own.keep_successful for own in limits.values()}
     cutoffs = {period: record.surely_ago(period, now.timestamp()) for period in periods}
     return {pk: cutoffs[own.keep_successful] for pk, own in limits.items()}
 

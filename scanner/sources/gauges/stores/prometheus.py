@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from scanner.clients.promql import LONGEST_MATCHERS, Series, ServiceStore, one_of, span, tagged
+from scanner.clients.promql import LONGEST_MATCHERS, Series, one_of, span, tagged
+from scanner.clients.service_store import ServiceStore
 from scanner.matchers import Labels
 from scanner.models import Connection
 from scanner.sources.frame.snapshot import MOST_AHEAD, ServiceSample, Snapshot

@@ -4,8 +4,8 @@ import pytest
 import time_machine
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, HistoryEntry, Issue
-from issues.transition import Triage
 from scanner.check import check_connection
 from scanner.levels import accept_level
 from tests.scanner.sources.adapters.cluster import CronJob, Job, export

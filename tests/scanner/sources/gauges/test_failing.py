@@ -1,8 +1,8 @@
 import pytest
 
 from issues import ledger
+from issues.events import Triage
 from issues.models import Action, Issue
-from issues.transition import Triage
 from tests.scanner.sources.gauges.stories import Library, moment
 from tests.support.scheduler import DAY, FAILED, FAILED_IN_BACKGROUND, HOUR, MINUTE
 from truant.catalog.models import Defaults, Override, Task

@@ -23,7 +23,7 @@ from truant.runs.ingest.clocks.spooled import date_by_former_clock
 from truant.runs.ingest.summaries import LockedTasks
 from truant.runs.models import ATTEMPT_MOMENTS, Attempt
 from truant.runs.sql import over_rows
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 # Seconds by which two measurements of a steady clock may differ: with `sent_at`, and without it.
 _LONGEST_DELAY = 60.0
@@ -60,7 +60,7 @@ def correct(events: list[Event], tasks: LockedTasks) -> list[Event]:
         return events
     before = {tasks[key].id: tasks[key].clocks for key in watched}
     clocks = {pk: {c.host: c for c in decode_clocks(text)} for pk, text in before.items()}
-    steps = read_record(math.inf).outages.steps
+    steps = read_uptime(math.inf).outages.steps
     events = correct_slow_senders(events, tasks, clocks, steps)
     for position, event in enumerate(events if steps else ()):
         if event.clock.is_exact and seems_old(event):

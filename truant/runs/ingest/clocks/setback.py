@@ -48,7 +48,7 @@ from truant.runs.models import (
 from truant.runs.models.attempts import marks_removed_output
 from truant.runs.sql import greatest, over_rows
 from truant.runs.totals.changes import note_changed_from
-from truant.runs.uptime import STALL, read_record
+from truant.runs.uptime import STALL, read_uptime
 
 _ROWS_AT_ONCE = 5000
 # `last_scheduled_for` is a due time that a job named, and may rightly lie ahead.
@@ -238,7 +238,7 @@ def _jump_undone(now: float, step: float) -> Gap | None:
 
     If no server ran when the clock jumped, the jump shows only as a gap that the clock is back in.
     """
-    outages, since = read_record(now + step).outages, now + step - reach_of_setback(step)
+    outages, since = read_uptime(now + step).outages, now + step - reach_of_setback(step)
     for gap in reversed(outages.gaps):
         is_jump = gap in outages.skipped or gap.start - STALL <= now <= gap.end
         if is_jump and gap.end > since and gap.end - gap.start >= step / 2:
@@ -302,7 +302,7 @@ def _add_shifts(move: Move, rows: QuerySet[Any], offset: str, moment: str) -> No
 
 
 def _move_host_clocks(move: Move, now: float) -> None:
-    steps = read_record(math.inf).outages.steps
+    steps = read_uptime(math.inf).outages.steps
     stored = Summary.objects.exclude(clocks="").values_list("pk", "clocks")
     before = {pk: decode_clocks(text) for pk, text in stored}
     # Runs that were dated ahead, by no step of ours, are from a fast clock that was never noted.

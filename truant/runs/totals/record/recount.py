@@ -25,7 +25,7 @@ from truant.runs.totals.record.days import Rewrite, StoredDays, read_days, write
 from truant.runs.totals.record.runs import last_starts, read_runs
 from truant.runs.totals.record.tasks import CountedTask, read_tasks
 from truant.runs.totals.total import Save, Total
-from truant.runs.uptime import read_record
+from truant.runs.uptime import read_uptime
 
 # A shorter jump of the clock may have been a virtual machine that was paused, with real due times.
 _LONGEST_CREDIBLE_JUMP = 7 * DAY
@@ -71,7 +71,7 @@ class Record(Total):
         starts = {pk: _start(task, changed_from.get(pk), now) for pk, task in reporting.items()}
         days = read_days({pk: min(marks) for pk, marks in polled.items()} | starts)
         runs = _runs_from(starts, reporting, now)
-        outages, due_times = read_record(now).outages, _DueTimes()
+        outages, due_times = read_uptime(now).outages, _DueTimes()
         rewrites: dict[int, Rewrite] = {}
         progress: dict[int, _Progress] = {}
         for pk, task in tasks.items():
