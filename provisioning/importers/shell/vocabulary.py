@@ -31,7 +31,7 @@ HOUSEKEEPING = word_set(
     """echo printf date cat tee logger mail mailx sendmail mutt ts grep egrep awk sed cut sort head
     tail wc tr ps df du ls xargs find rm mv cp ln mkdir touch chmod chown truncate tar gzip bzip2 xz
     zip zstd curl wget rsync scp git kill pkill killall mount umount mountpoint ping sync printenv
-    run-parts"""
+    run-parts jq yq uniq"""
 )
 # Tools that take a subcommand, with how many words of it name a job.
 SUBCOMMAND_TOOLS = {

@@ -11,7 +11,9 @@ from provisioning.importers.shell.vocabulary import suggests_secret
 # the job below.
 DIVIDER = re.compile(r"^[#\s]*(?:@\w+\s|[\d*][\d*/,-]*\s+[\d*])|\bdom\b|\bmin\w*\W+hour", re.I)
 ABOUT_THE_FILE = re.compile(
-    r"this file|crontab:|(?:empty|blank|new) ?line|\b(?:edit|example|format|see|note|todo)\b", re.I
+    r"this file|crontab:|(?:empty|blank|new) ?line|\b(?:edit|example|format|see|note|todo)\b"
+    r"|spdx-|copyright|licensed under",
+    re.I,
 )
 # The ways of noting an account, which its password often follows.
 ACCOUNT = re.compile(
