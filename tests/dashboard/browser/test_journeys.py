@@ -141,8 +141,11 @@ def test_one_click_allows_a_task_longer(site, visit):
 def test_pages_are_accessible_and_no_name_breaks_their_layout(site, visit, theme, width):
     page = visit(site, "/", color_scheme=theme, viewport={"width": width, "height": 800})
     paths = ["/?kind=nonsense", "/tasks/", "/tasks/1/", "/tasks/5/", "/issues/2/", "/issues/5/"]
+    paths += ["/tasks/5/edit/", "/tasks/5/thresholds/", "/tasks/5/connect/", "/services/"]
+    paths += ["/services/3/", "/maintenance/new/", "/runs/1/", "/admin/"]
     for path in [*paths, "/issues/5/ack/1/", "/digest/", "/start/", "/accounts/login/"]:
-        page.goto(site.url + path)
+        assert page.goto(site.url + path).ok, path
+        expect(page.get_by_role("heading", level=1)).to_have_count(1)
         expect(page.locator("[aria-busy=true]")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == width, path
         edges = "badges => badges.map(badge => badge.getBoundingClientRect().right)"
