@@ -16,6 +16,25 @@ ANY_OUTCOME_AND_KIND = f"{ANY_OUTCOME} AND a.ad_hoc IN (FALSE, TRUE)"
 outcome and one value of `ad_hoc`, so a query must name them all for an index to find a period."""
 
 
+def in_start_order(
+    alias: str, outcome: str = "v.outcome", ad_hoc: str = "v.ad_hoc", task: str = "v.task_id"
+) -> str:
+    """FROM and WHERE for attempts that an index sorts by `began`. Each argument is SQL.
+
+    It does so only within one task, one outcome and one value of `ad_hoc`. So a query for a task's
+    newest attempts asks once for each combination, by default with a row of `v` for each.
+    """
+    return f"""FROM runs_attempt {alias}
+        WHERE {alias}.task_id = {task} AND {alias}.outcome = {outcome}
+            AND {alias}.ad_hoc = {ad_hoc}"""
+
+
+def last_began(task: str, outcome: str, ad_hoc: str, condition: str = IS_FIRST_ATTEMPT) -> str:
+    """SQL for when the newest attempt `a` that meets the condition began, or 0."""
+    attempts = in_start_order("a", f"'{outcome}'", ad_hoc, task)
+    return f"COALESCE((SELECT a.began {attempts} AND {condition} ORDER BY a.began DESC LIMIT 1), 0)"
+
+
 def id_among(subquery: str) -> str:
     """SQL that looks up the attempts `a` whose ids the subquery gives for a row of `v`."""
     # With IN or =, PostgreSQL may test every attempt against the subquery.

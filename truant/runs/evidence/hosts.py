@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from truant.judge.facts import LastRun
 from truant.judge.times import LATEST
-from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND
+from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND, in_start_order
 from truant.runs.models import STORED_STATES
 from truant.runs.sql import over_rows
 
-# The index orders a task's attempts by time only within one outcome and one value of `ad_hoc`.
 _NEWEST_OF_EACH_OUTCOME = ", ".join(
-    f"""(SELECT n.id FROM runs_attempt n WHERE n.task_id = v.task_id AND n.outcome = '{outcome}'
-        AND n.ad_hoc = FALSE AND n.attempt = 1 ORDER BY n.began DESC LIMIT 1)"""
+    f"""(SELECT n.id {in_start_order("n", f"'{outcome}'", "FALSE")}
+        AND n.attempt = 1 ORDER BY n.began DESC LIMIT 1)"""
     for outcome in STORED_STATES
 )
 _LAST_RUNS = f"""

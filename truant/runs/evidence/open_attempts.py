@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from truant.db.bulk import among, id_list
 from truant.judge.clocks.outages import Gap
 from truant.judge.run_facts import EndedRun
-from truant.runs.attempt_sql import SAME_RUN
+from truant.runs.attempt_sql import SAME_RUN, in_start_order
 from truant.runs.models import Attempt, State
 from truant.runs.sql import greatest, over_rows, select
 
@@ -60,10 +60,9 @@ class OpenAttempt(NamedTuple):
         return max(self.began, counted or self.progress_at or 0)
 
 
-# The index orders a task's successes only within one value of `ad_hoc`.
-_LAST_GOOD_START = """COALESCE((SELECT MIN(b.began) FROM runs_attempt b
-    WHERE b.task_id = a.task_id AND b.run_id = (SELECT s.run_id FROM runs_attempt s
-        WHERE s.task_id = a.task_id AND s.outcome = 'succeeded' AND s.ad_hoc = {}
+_LAST_GOOD_START = f"""COALESCE((SELECT MIN(b.began) FROM runs_attempt b
+    WHERE b.task_id = a.task_id AND b.run_id = (
+        SELECT s.run_id {in_start_order("s", "'succeeded'", ad_hoc="{}", task="a.task_id")}
         ORDER BY s.began DESC LIMIT 1)), 0)"""
 _OPEN = f"""
     SELECT {", ".join(f"a.{name}" for name in OpenAttempt._fields[:-4])},

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from truant.runs.attempt_sql import id_among
+from truant.runs.attempt_sql import id_among, in_start_order
 from truant.runs.models import STORED_STATES, State
 from truant.runs.sql import over_rows
 
@@ -17,13 +17,9 @@ _LATEST_STARTS = 10
 _RUNS_BEFORE = {State.FAILED: 100, State.RUNNING: 20, State.SUCCEEDED: 5, State.SKIPPED: 1}
 _COLUMNS = """a.began, a.finished_at, a.outcome, a.ad_hoc, a."partition", a.run_id, a.started_at,
     a.attempt, a.final, a.renewed_at, a.abandoned, a.committed_at, a.scheduled_for"""
-# The index sorts a task's attempts by time only within one outcome and one value of `ad_hoc`, so
-# `v` has a row for each combination.
-_NEWEST = """
-    SELECT n.id FROM runs_attempt n
-    WHERE n.task_id = v.task_id AND n.outcome = v.outcome AND n.ad_hoc = v.ad_hoc
-        AND n.began {bound} CAST(v.moment AS double precision)
-    ORDER BY n.began DESC, n.id DESC LIMIT {limit}"""
+_NEWEST = f"""
+    SELECT n.id {in_start_order("n")} AND n.began {{bound}} CAST(v.moment AS double precision)
+    ORDER BY n.began DESC, n.id DESC LIMIT {{limit}}"""
 _IS_CLEARED = """a.outcome = 'failed' AND EXISTS (
     SELECT 1 FROM runs_attempt s
     WHERE s.task_id = a.task_id AND s."partition" = a."partition" AND s.outcome = 'succeeded'

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from truant.judge.lanes import place_of
 from truant.judge.run_facts import LaneSuccess
+from truant.runs.attempt_sql import in_start_order
 from truant.runs.sql import over_rows
 
 FAR_FUTURE = 1e12
@@ -47,16 +48,14 @@ class TaskAndMoment(NamedTuple):
     moment: float
 
 
-_NTH_NEWEST = """(SELECT b.id FROM runs_attempt b
-    WHERE b.task_id = v.task_id AND b.outcome = 'succeeded' AND b.ad_hoc = v.ad_hoc
-    ORDER BY b.began DESC LIMIT 1 OFFSET {})"""
+_NTH_NEWEST = f"""(SELECT b.id {in_start_order("b", "'succeeded'")}
+    ORDER BY b.began DESC LIMIT 1 OFFSET {{}})"""
 _RECENT = f"""
     SELECT {", ".join(RecentSuccess._fields)} FROM runs_attempt WHERE id IN (
         {" UNION ALL ".join(f"SELECT {_NTH_NEWEST.format(n)} FROM v" for n in range(RECENT))})
     ORDER BY succeeded_at DESC
 """
-_LAST_TIMED = f"""(SELECT b.id FROM runs_attempt b
-    WHERE b.task_id = v.task_id AND b.outcome = 'succeeded' AND b.ad_hoc = {{}}
+_LAST_TIMED = f"""(SELECT b.id {in_start_order("b", "'succeeded'", "{}")}
         AND b.began BETWEEN CAST(v.since AS double precision) AND CAST(v.until AS double precision)
         AND {IN_LANE} AND b.started_at <= b.succeeded_at
     ORDER BY b.began DESC LIMIT 1)"""

@@ -7,7 +7,7 @@ afresh, with one step into an index.
 from collections.abc import Collection
 from functools import cache
 
-from truant.runs.attempt_sql import IS_FIRST_ATTEMPT
+from truant.runs.attempt_sql import IS_FIRST_ATTEMPT, last_began
 from truant.runs.sql import greatest, least, over_rows
 
 
@@ -18,9 +18,7 @@ def recount(runs: Collection[tuple[int, str]], partitions: Collection[tuple[int,
 
 
 def _last_began(outcome: str, ad_hoc: str, condition: str = IS_FIRST_ATTEMPT) -> str:
-    return f"""COALESCE((SELECT a.began FROM runs_attempt a
-        WHERE a.task_id = old.task_id AND a.outcome = '{outcome}' AND a.ad_hoc = {ad_hoc}
-            AND {condition} ORDER BY a.began DESC LIMIT 1), 0)"""
+    return last_began("old.task_id", outcome, ad_hoc, condition)
 
 
 def _last_ending(task: str, partition: str, outcome: str) -> str:

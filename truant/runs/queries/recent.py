@@ -6,19 +6,17 @@ from itertools import product
 
 from truant.catalog.models import Task
 from truant.catalog.policy import load_policy
-from truant.runs.attempt_sql import id_among
+from truant.runs.attempt_sql import id_among, in_start_order
 from truant.runs.models import STORED_STATES
 from truant.runs.sql import over_rows
 from truant.runs.state import state_of
 
-# The index sorts a task's attempts by time only within one outcome and one value of `ad_hoc`, so
-# `v` has a row for each combination. An attempt with a later one in its run is left out.
-_NEWEST = """
-    SELECT n.id FROM runs_attempt n
-    WHERE n.task_id = v.task_id AND n.outcome = v.outcome AND n.ad_hoc = v.ad_hoc AND NOT EXISTS (
+# An attempt with a later one in its run is left out.
+_NEWEST = f"""
+    SELECT n.id {in_start_order("n")} AND NOT EXISTS (
         SELECT 1 FROM runs_attempt l
         WHERE l.task_id = n.task_id AND l.run_id = n.run_id AND l.attempt > n.attempt)
-    ORDER BY n.began DESC LIMIT {limit}"""
+    ORDER BY n.began DESC LIMIT {{limit}}"""
 _RECENT = """
     SELECT a.task_id, a.outcome, a.began, a.renewed_at, a.abandoned
     FROM v CROSS JOIN runs_attempt a WHERE {among} ORDER BY a.began"""

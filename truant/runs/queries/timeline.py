@@ -4,22 +4,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from truant.runs.attempt_sql import id_among
+from truant.runs.attempt_sql import id_among, in_start_order
 from truant.runs.sql import over_rows
 
 _READ_AT_FIRST = 20_000
 """About as many attempts are read before any is asked for, shared among the cursors."""
 _LEAST_BATCH, _MOST_BATCH = 4, 2000
-_LATEST_SUCCESSES = """
-    SELECT n.id FROM runs_attempt n
-    WHERE n.task_id = v.task_id AND n.outcome = 'succeeded' AND n.ad_hoc = FALSE
-    ORDER BY n.began DESC, n.id DESC LIMIT {limit}"""
-_IN_WINDOW = """
-    SELECT n.id FROM runs_attempt n
-    WHERE n.task_id = v.task_id AND n.outcome = v.outcome AND n.ad_hoc = v.ad_hoc
-        AND n.began >= v.since AND n.began < {end!r} AND (n.began > v.since OR n.id > v.after_id)
-        AND (n.began >= {start!r} OR n.finished_at IS NULL OR n.finished_at > {start!r})
-    ORDER BY n.began, n.id LIMIT {limit}"""
+_LATEST_SUCCESSES = f"""
+    SELECT n.id {in_start_order("n", "'succeeded'", "FALSE")}
+    ORDER BY n.began DESC, n.id DESC LIMIT {{limit}}"""
+_IN_WINDOW = f"""
+    SELECT n.id {in_start_order("n")}
+        AND n.began >= v.since AND n.began < {{end!r}} AND (n.began > v.since OR n.id > v.after_id)
+        AND (n.began >= {{start!r}} OR n.finished_at IS NULL OR n.finished_at > {{start!r}})
+    ORDER BY n.began, n.id LIMIT {{limit}}"""
 
 
 class TimedSuccess(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from truant.judge.record.matching import RecordedRun
 from truant.judge.thresholds import Thresholds
-from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND, IS_FIRST_ATTEMPT
+from truant.runs.attempt_sql import ANY_OUTCOME_AND_KIND, IS_FIRST_ATTEMPT, last_began
 from truant.runs.models import STORED_STATES, State
 from truant.runs.sql import greatest, over_rows
 from truant.runs.state import state_of
@@ -61,12 +61,8 @@ def read_runs(
 def last_starts(before: Sequence[tuple[int, float]]) -> dict[tuple[int, float], float]:
     """For each task id and moment, the last earlier start from which a period counts anew, or 0."""
     kinds = [*((state, "FALSE") for state in STORED_STATES), (State.SUCCEEDED, "TRUE")]
-    each = (
-        f"""COALESCE((SELECT a.began FROM runs_attempt a WHERE a.task_id = v.task_id
-            AND a.outcome = '{state}' AND a.ad_hoc = {ad_hoc} AND a.began < {_SINCE}
-            AND {IS_FIRST_ATTEMPT} ORDER BY a.began DESC LIMIT 1), 0)"""
-        for state, ad_hoc in kinds
-    )
+    is_earlier = f"a.began < {_SINCE} AND {IS_FIRST_ATTEMPT}"
+    each = (last_began("v.task_id", state, ad_hoc, is_earlier) for state, ad_hoc in kinds)
     rows = [(number, *one) for number, one in enumerate(before)]
     sql = f"SELECT v.number, {greatest(*each)} FROM v"
     return {before[n]: began for n, began in over_rows(sql, rows, "number, task_id, since")}
