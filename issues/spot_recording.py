@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from issues.faults import Fault
+from issues.faults import Fault, announce_faults
 from issues.models import BlindSpot
 from issues.spots import Spot
 from truant.catalog.models import Service, Severity
@@ -38,6 +38,14 @@ def record_blind_spots(spots: Sequence[Spot], owners: Collection[str], now: date
         unique_fields=["topic"],
     )
     return dated
+
+
+def record_and_announce(
+    spots: Sequence[Spot], faults: Sequence[Fault], owner: str, pass_token: str, now: datetime
+) -> None:
+    """Replace one owner's spots and faults together. Call it inside a transaction."""
+    record_blind_spots(spots, [owner], now)
+    announce_faults(faults, [owner], (), pass_token, now)
 
 
 def teams_of_services(ids: Collection[int | None]) -> dict[int | None, int]:

@@ -11,7 +11,7 @@ from notifications.models import MaintenanceWindow
 from truant.accounts.access import Access
 from truant.accounts.models import Role
 from truant.catalog.models import Service, Task, Team
-from truant.judge.patterns import matches
+from truant.judge.patterns import fits
 
 
 class NotYours(Exception):
@@ -80,13 +80,7 @@ class _OwnNames:
         if {*window.patterns} <= {"", "*"}:
             return not self._access.sees_nothing
         rows = self._services if window.task in ("", "*") else self._tasks
-        return any(
-            all(
-                matches(pattern or "*", name)
-                for pattern, name in zip(window.patterns, names, strict=False)
-            )
-            for names in rows
-        )
+        return any(all(map(fits, window.patterns, names)) for names in rows)
 
     @cached_property
     def _services(self) -> list[tuple[str, ...]]:

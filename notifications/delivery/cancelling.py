@@ -18,9 +18,14 @@ def cancel(deliveries: QuerySet[Delivery], why: str, now: datetime) -> int:
     """
     unsent = deliveries.filter(state__in=OUTSTANDING)
     channels = list(Channel.objects.filter(pk__in=unsent.values("channel")))
-    if count := unsent.update(state=DeliveryState.CANCELLED, finished_at=now, error=why):
+    if count := mark_cancelled(unsent, why, now):
         for channel in channels:
             note_cancellation(channel, now)
         # The messages behind these may be due at once.
         wake_worker()
     return count
+
+
+def mark_cancelled(deliveries: QuerySet[Delivery], why: str, now: datetime) -> int:
+    """Only changes the rows. The caller sees to the channel's health, as `cancel` does."""
+    return deliveries.update(state=DeliveryState.CANCELLED, finished_at=now, error=why)

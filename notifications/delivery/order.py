@@ -17,6 +17,7 @@ from uuid import uuid4
 from django.db.models import Min, QuerySet
 
 from notifications.channels.failure import Failure, Suspect
+from notifications.delivery.cancelling import mark_cancelled
 from notifications.delivery.queue import RETRY_FOR, copy_delivery, new_announcement, stored_parts
 from notifications.models import Delivery, DeliveryState, SetAside
 
@@ -135,9 +136,7 @@ def drop_overtaken(later: Delivery, now: datetime) -> None:
     earlier = QueueKey.of(later).pending().filter(pk__lt=later.pk).exclude(set_aside=SetAside.NO)
     for pk in list(_about_same_subject(earlier, subjects)):
         obsolete = _part_about(subjects, Delivery.objects.get(pk=pk), now)
-        Delivery.objects.filter(pk=obsolete.pk).update(
-            state=DeliveryState.CANCELLED, finished_at=now, error=_OVERTAKEN
-        )
+        mark_cancelled(Delivery.objects.filter(pk=obsolete.pk), _OVERTAKEN, now)
 
 
 def halve_if_at_fault(refused: Delivery, now: datetime) -> None:

@@ -19,7 +19,7 @@ from truant.catalog.models import (
 )
 from truant.catalog.tags import TagsField
 from truant.judge.kinds import MAX_KIND_NAME, issue_kind_choices
-from truant.judge.patterns import matches
+from truant.judge.patterns import fits
 
 
 def _pattern_field(max_length: int) -> "models.CharField[str, str]":
@@ -42,19 +42,15 @@ class Scoped(ConfigurationRow, TeamOwned):
 
     def covers_task(self, service: Service, task: str) -> bool:
         """`task` is blank for a service's own issues."""
-        return _fits(self.task, task) and self.reaches(service)
+        return fits(self.task, task) and self.reaches(service)
 
     def reaches(self, service: Service) -> bool:
         """Whether it is about this service, though perhaps only about some of its tasks."""
         return (
             self.reaches_services_of(service.team_id)
-            and _fits(self.service, service.name)
-            and _fits(self.environment, service.environment)
+            and fits(self.service, service.name)
+            and fits(self.environment, service.environment)
         )
-
-
-def _fits(pattern: str, name: str) -> bool:
-    return matches(pattern, name) if "*" in pattern else pattern in ("", name)
 
 
 class Rule(Scoped):

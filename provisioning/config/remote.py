@@ -15,7 +15,7 @@ from provisioning.config.applying import Applied, Options
 from provisioning.config.entries import ConfigError
 from provisioning.config.file_format.packing import pack
 from provisioning.config.files import ConfigFile
-from truant.catalog.validators import is_http_url
+from truant.catalog.validators import could_be_a_token, is_http_url
 
 T = TypeVar("T")
 TIMEOUT = (10, 120)
@@ -46,7 +46,7 @@ class Server:
             raise RemoteFailure(f"--url is not an http or https URL. {_ADVICE}")
         if "@" in urlsplit(url).netloc:
             raise RemoteFailure("--url takes no user or password. Put a token in TRUANT_TOKEN.")
-        if not re.fullmatch("[!-~]+", token := token.strip()):
+        if not could_be_a_token(token := token.strip()):
             raise RemoteFailure(
                 "Set TRUANT_TOKEN to an API token. `truant token create USERNAME` makes one."
             )

@@ -12,7 +12,7 @@ import urllib3
 from notifications.channels.failure import unreachable
 from provisioning.checks.identity import unique_key_of
 from truant.catalog.models import MAX_KEYWORDS
-from truant.catalog.validators import is_http_url
+from truant.catalog.validators import could_be_a_token, is_http_url
 from truant.judge.durations import LONGEST
 
 TIMEOUT = (10, 120)
@@ -88,7 +88,7 @@ class _Listing(msgspec.Struct):
 def fetch_checks(url: str, api_key: str) -> list[Check]:
     if not is_http_url(url):
         raise ImportFailure(f"That is not an http or https URL. {_ADVICE}")
-    if not re.fullmatch("[!-~]+", api_key):
+    if not could_be_a_token(api_key):
         raise ImportFailure(
             "Set HEALTHCHECKS_API_KEY to the read-write API key from the project's settings."
         )

@@ -5,9 +5,8 @@ Those tasks are no longer expected, so nothing else would tell of a deploy that 
 
 from django.db.models import Value
 
-from issues.faults import announce_faults
 from issues.models import BlindSpot, NoticedFault
-from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spot_recording import fault_of, record_and_announce, with_team_copies
 from issues.spots import Spot, topic_of
 from scanner.evaluation.recording import Recorder
 from truant.catalog.models import Task
@@ -37,9 +36,8 @@ def review_emptied_schedulers(recorder: Recorder) -> bool:
                 faults[spot.topic] = fault_of(spot, limits.silent_after, now)
             else:
                 emptied.filter(pk=row.pk, listed_at=row.listed_at).update(lost=None)
-        record_blind_spots([*spots.values()], [OWNER], now)
         told = with_team_copies([*spots.values()], [*faults.values()])
-        announce_faults(told, [OWNER], (), recorder.pass_token, now)
+        record_and_announce([*spots.values()], told, OWNER, recorder.pass_token, now)
     return True
 
 

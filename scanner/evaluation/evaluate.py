@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from issues.faults import announce_faults
 from issues.models import HistoryEntry
-from issues.spot_recording import record_blind_spots
+from issues.spot_recording import record_and_announce
 from issues.spots import Spot
 from scanner.evaluation import unknown_tasks
 from scanner.evaluation.folding import fold_issues
@@ -52,11 +51,10 @@ def evaluate(
 
 def _replace_unknown_task_spots(catalog: CatalogSnapshot, recorder: Recorder) -> None:
     # These spots are about all tasks, for which the worker may have added one meanwhile.
-    unknown, owners = UnknownTasks(catalog.policy, catalog.now + catalog.age), [unknown_tasks.OWNER]
+    unknown = UnknownTasks(catalog.policy, catalog.now + catalog.age)
     spots, faults = unknown.spots(), unknown.faults()
     with recorder.lease.transaction():
-        record_blind_spots(spots, owners, recorder.now)
-        announce_faults(faults, owners, (), recorder.pass_token, recorder.now)
+        record_and_announce(spots, faults, unknown_tasks.OWNER, recorder.pass_token, recorder.now)
 
 
 def _affects_unknown_tasks(catalog: CatalogSnapshot, judgement: Judgement) -> bool:

@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Max, Value
 from django.db.models.functions import Coalesce, Greatest
 
-from issues.faults import Fault, announce_faults
+from issues.faults import Fault
 from issues.models import BlindSpot
-from issues.spot_recording import fault_of, record_blind_spots, with_team_copies
+from issues.spot_recording import fault_of, record_and_announce, with_team_copies
 from issues.spots import FULL, REFUSED, Spot, topic_of
 from scanner.evaluation.recording import Recorder
 from truant.catalog.models import Service, Severity, Task
@@ -42,8 +42,7 @@ def review_refusals(recorder: Recorder) -> bool:
             if found := _review(name, refused, policy, now.timestamp()):
                 spots.append(found[0])
                 faults.append(found[1])
-        record_blind_spots(spots, [OWNER], now)
-        announce_faults(with_team_copies(spots, faults), [OWNER], (), recorder.pass_token, now)
+        record_and_announce(spots, with_team_copies(spots, faults), OWNER, recorder.pass_token, now)
     return True
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 from truant.catalog.keys import working_keys
 from truant.catalog.models import Service, Task
-from truant.judge.patterns import matches
+from truant.judge.patterns import fits, matches
 
 # A longer list would not be read.
 MOST_HINTS = 20
@@ -117,7 +117,7 @@ class _KnownNames:
         if service and not self._service_names.any_fits(service):
             return _Mismatch("service", service, self._service_names)
         if environment:
-            known = NameIndex(env for _, name, env in self._services if _fits(service, name))
+            known = NameIndex(env for _, name, env in self._services if fits(service, name))
             if not known.any_fits(environment):
                 return _Mismatch("environment", environment, known, service)
         if task and not (known := self._task_names(service, environment)).any_fits(task):
@@ -146,14 +146,10 @@ class _KnownNames:
             self._tasks_in_scope[scope] = NameIndex(
                 task
                 for pk, name, env in self._services
-                if _fits(service, name) and _fits(environment, env)
+                if fits(service, name) and fits(environment, env)
                 for task in self._tasks[pk]
             )
         return self._tasks_in_scope[scope]
-
-
-def _fits(pattern: str, name: str) -> bool:
-    return not pattern or matches(pattern, name)
 
 
 def _in_words(label: str, mismatch: _Mismatch) -> str:

@@ -22,6 +22,11 @@ def is_http_url(url: str) -> bool:
     return bool(usable) and " " not in url and url.isprintable()
 
 
+def could_be_a_token(text: str) -> bool:
+    """One word of printable ASCII, which is safe to send in a header."""
+    return bool(re.fullmatch("[!-~]+", text))
+
+
 def validate_url(url: str) -> None:
     if not is_http_url(url):
         advice = f" {ENCODE_PASSWORD}" if "@" in url else ""

@@ -20,6 +20,11 @@ def matches(pattern: str, name: str) -> bool:
     return True
 
 
+def fits(pattern: str, name: str) -> bool:
+    """As `matches`, for a field that may be left blank to take in every name."""
+    return matches(pattern, name) if "*" in pattern else pattern in ("", name)
+
+
 def covers(task: str, service: str, environment: str, key: TaskKey) -> bool:
     """Whether an override's scope takes in a task. A blank service or environment fits any."""
     in_place = service in ("", key.service) and environment in ("", key.environment)

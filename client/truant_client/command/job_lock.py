@@ -16,6 +16,7 @@ import os
 import sys
 
 from truant_client import state
+from truant_client.sending.clock import boot_id
 
 _RLIMIT_LOCKS = 10  # The `resource` module has no name for it.
 _SIGKILL_BIT = 1 << 8
@@ -108,7 +109,7 @@ def _survivor(note: set[bytes]) -> int | None:
 def _processes() -> list[_Process]:
     if sys.platform != "linux" or not os.path.isdir("/proc"):
         return []
-    boot = _read("/proc/sys/kernel/random/boot_id")[:8]
+    boot = boot_id().encode()
     pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
     return [_Process(pid, stat, boot) for pid in pids if (stat := _read(f"/proc/{pid}/stat"))]
 

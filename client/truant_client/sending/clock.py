@@ -14,13 +14,21 @@ _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _SMALLEST_STEP = 1.0
 
 
+def boot_id() -> str:
+    """Tells this boot of the machine from the others. Blank where the system does not say."""
+    try:
+        with open(_BOOT_ID, "rb") as file:
+            return file.read(8).decode()
+    except (OSError, ValueError):
+        return ""
+
+
 class BootClock:
     """Only Linux names its boots. Elsewhere, and after a reboot, no step can be seen."""
 
     def __init__(self) -> None:
+        self._boot = boot_id()
         try:
-            with open(_BOOT_ID, "rb") as file:
-                self._boot = file.read(8).decode()
             self._booted_at()
         except (OSError, AttributeError, ValueError):
             self._boot = ""

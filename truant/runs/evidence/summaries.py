@@ -62,12 +62,13 @@ class TaskSummary(NamedTuple):
         return max(self.last_began, self.last_success, self.last_failure)
 
 
+# The writer asks the same of a row that it has read, in `ingest/summaries.py`.
+_MAY_HAVE_LANES = "m.has_hosts OR m.has_partitions OR m.has_schedules"
 # Plain SQL, because the ORM's conversion of each value would be a tenth of a full pass.
 _SUMMARIES = f"""
     SELECT t.id, t.schedule, t.timezone, t.dialect, t."every", t.schedule_changed, t.scheduler,
         t.completion_url, t.is_restricted, m.clocks, m.has_starts, m.has_metrics, m.has_hosts,
-        m.has_hosts OR m.has_partitions OR m.has_schedules,
-        CASE WHEN m.has_hosts OR m.has_partitions OR m.has_schedules THEN t.schedule_origin END,
+        {_MAY_HAVE_LANES}, CASE WHEN {_MAY_HAVE_LANES} THEN t.schedule_origin END,
         m.unlisted_at, m.postponed_to, COALESCE(m.success_began, 0),
         {", ".join(f"COALESCE(m.{n}, 0)" for n in TaskSummary._fields if n.startswith("last_"))}
     FROM catalog_task t LEFT JOIN runs_summary m ON m.task_id = t.id

@@ -30,6 +30,7 @@ class Outline(NamedTuple):
 
 # Attempts that arrive after `a` was read are left out, so that the totals agree with it.
 _RUN = f"{SAME_RUN} AND b.attempt <= a.attempt"
+# `run.duration_of` in SQL, so that the attempts need not be loaded.
 _DURATION = "CASE WHEN b.finished_at < b.started_at THEN 0 ELSE b.finished_at - b.started_at END"
 _FIRST = f"b.{{0}} {_RUN} AND b.{{0}} IS NOT NULL ORDER BY b.attempt LIMIT 1"
 _NEWEST = f"b.id {_RUN} ORDER BY b.attempt DESC LIMIT 1 OFFSET {{0}}"

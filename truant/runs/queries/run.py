@@ -28,6 +28,13 @@ class Cursor(NamedTuple):
     id: int
 
 
+def duration_of(started_at: float | None, finished_at: float | None) -> float | None:
+    """An attempt's duration as it is shown. `long_runs._DURATION` says the same in SQL."""
+    if started_at is None or finished_at is None:
+        return None
+    return max(0.0, round(finished_at - started_at, 6))
+
+
 @dataclass(frozen=True, slots=True)
 class RunAttempt:
     attempt: int
@@ -70,9 +77,7 @@ class RunAttempt:
 
     @property
     def duration(self) -> float | None:
-        if self.started_at is None or self.finished_at is None:
-            return None
-        return max(0.0, round(self.finished_at - self.started_at, 6))
+        return duration_of(self.started_at, self.finished_at)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from truant.runs.attempt_sql import id_among, in_start_order
+from truant.runs.queries.run import duration_of
 from truant.runs.sql import over_rows
 
 _READ_AT_FIRST = 20_000
@@ -48,11 +49,11 @@ class Cursor(NamedTuple):
 
 def latest_successes(task_ids: Collection[int], limit: int) -> dict[int, list[TimedSuccess]]:
     """By task id, the newest first. Only scheduled runs count."""
-    sql = f"""SELECT a.task_id, a.began, a.finished_at - a.started_at, a.host
+    sql = f"""SELECT a.task_id, a.began, a.started_at, a.finished_at, a.host
         FROM v CROSS JOIN runs_attempt a WHERE {id_among(_LATEST_SUCCESSES.format(limit=limit))}"""
     found = defaultdict(list)
-    for pk, began, took, host in over_rows(sql, [(pk,) for pk in task_ids], "task_id"):
-        found[pk].append(TimedSuccess(began, took and max(0.0, round(took, 6)), host))
+    for pk, began, start, end, host in over_rows(sql, [(pk,) for pk in task_ids], "task_id"):
+        found[pk].append(TimedSuccess(began, duration_of(start, end), host))
     for successes in found.values():
         successes.sort(key=lambda one: (one.began, one.host), reverse=True)
     return found
