@@ -63,6 +63,7 @@ def _activity(
 ) -> Activity:
     """From the runs as well as the verdict, so that a ping shows before it has been judged."""
     grace = policy.thresholds.missed_after
+    # As "latest_success" in `LATEST_RUN`, but from rows that have already been read.
     success = max(runs.last_success, runs.last_partition_success, task.last_success or 0)
     ended = max(success, runs.last_failure, runs.last_skip)
     if task.retired_at or not policy.enabled:

@@ -42,7 +42,7 @@ class Access:
 
     @classmethod
     def of(cls, user: User | AnonymousUser) -> "Access":
-        """Read a user's roles, in one query."""
+        """Read a user's roles, in one query. `_has_instance_role` must count the same grants."""
         if not user.is_active:
             return cls()
         groups = Group.objects.filter(user=OuterRef("pk"))
@@ -178,6 +178,7 @@ def users_who_see(teams: Iterable[int | None]) -> QuerySet[User]:
 
 
 def _has_instance_role() -> Q:
+    """A filter for the users who hold any grant that `Access.of` takes for an instance role."""
     responds = permission_to_respond()
     roles = Group.objects.filter(Q(name__in=Role.values) | Q(permissions__in=responds))
     return (

@@ -52,6 +52,7 @@ def move_key(row: ReportKey, team: Team | None, now: datetime, by: Actor) -> Non
 
 
 def working_keys() -> QuerySet[ReportKey]:
+    """`_LIVE_KEYS` in `runs/ingest/storing.py` asks the same in plain SQL."""
     return ReportKey.objects.filter(revoked_at=None, is_suspended=False)
 
 

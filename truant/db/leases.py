@@ -52,6 +52,7 @@ class HeldLease:
 
 
 def _held(now: float) -> Q:
+    """`is_held` asks the same of a row that has been read."""
     return Q(expires__gt=now, expires__lte=now + _FURTHEST_EXPIRY)
 
 
@@ -60,7 +61,7 @@ def held_leases() -> QuerySet[Lease]:
 
 
 def is_held(lease: Lease, now: float) -> bool:
-    """What `held_leases` asks of the database, for a row that has been read."""
+    """What `_held` asks of the database, for a row that has been read."""
     return now < lease.expires <= now + _FURTHEST_EXPIRY
 
 

@@ -90,7 +90,10 @@ class Thresholds:
             object.__setattr__(self, "expect", tuple(self.expect))
 
     def is_last_attempt(self, attempt: int, final: bool | None) -> bool:
-        """Whether no retry follows. `final` is what the job itself said, if it did."""
+        """Whether no retry follows. `final` is what the job itself said, if it did.
+
+        `FAILURE_CATEGORY` in `runs/evidence/streaks.py` asks the same in SQL.
+        """
         return attempt >= self.max_attempts if final is None else final
 
 

@@ -85,6 +85,7 @@ class ServiceView:
 
     @property
     def stopped(self) -> bool:
+        """For reading the stores. The verdict, by the same limit, is `kinds.scheduler_stopped`."""
         allowed = self.limits.scheduler_stopped_after
         return self.tick is not None and self.as_of - self.tick > allowed
 

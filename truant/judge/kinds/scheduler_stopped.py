@@ -44,6 +44,7 @@ class Evidence(IssueEvidence, reads=ServiceFacts):
         facts = case.facts
         if (tick := facts.last_tick) is UNSEEN:
             return UNKNOWN
+        # A poll of metrics applies the same limit before it has facts, in `ServiceView.stopped`.
         allowed = facts.allowance or case.limits.scheduler_stopped_after
         if tick is None or not case.passed(tick + allowed):
             return CLEAR

@@ -25,7 +25,10 @@ def metrics_of(
     processed: int | None,
     failed: int | None,
 ) -> dict[str, float]:
-    """All metrics of one attempt. A reported one replaces a built-in one of the same name."""
+    """All metrics of one attempt. A reported one replaces a built-in one of the same name.
+
+    `_BUILT_IN` in `runs/totals/metrics.py` works out the built-in ones in SQL.
+    """
     counts = {ITEMS_TOTAL: total, ITEMS_PROCESSED: processed, ITEMS_FAILED: failed}
     found: dict[str, float] = {name: count for name, count in counts.items() if count is not None}
     if started_at is not None and finished_at is not None and started_at <= finished_at:

@@ -28,6 +28,8 @@ _FIRST_OF_EACH = f"""
         FROM v)
     ORDER BY succeeded_at
 """
+# What is judged. `next_to_ask_about`, and `unconfirmed` in `retention/protected.py`, choose
+# attempts in their own ways, but must agree that a record on any attempt confirms the whole run.
 _UNCONFIRMED = """b.committed_at IS NULL AND b.outcome NOT IN ('failed', 'skipped')
     AND NOT EXISTS (SELECT 1 FROM runs_attempt c
         WHERE c.task_id = b.task_id AND c.run_id = b.run_id AND c.committed_at IS NOT NULL)"""
@@ -54,7 +56,10 @@ def next_unconfirmed(cutoffs: list[TaskAndMoment]) -> list[SuccessfulAttempt]:
 
 
 def next_to_ask_about(task_ids: list[int], before: float, limit: int) -> list[SuccessfulAttempt]:
-    """Successes with no record, those that have waited longest for a question first."""
+    """Successes with no record, those that have waited longest for a question first.
+
+    Unlike `_UNCONFIRMED`, this takes in a success that a failure or a skip has since replaced.
+    """
     recorded = attempts_of_same_run().filter(committed_at__isnull=False)
     waiting = (
         Attempt.objects.filter(task__in=task_ids, committed_at=None, succeeded_at__lt=before)

@@ -20,6 +20,7 @@ _COLUMNS = """a.began, a.finished_at, a.outcome, a.ad_hoc, a."partition", a.run_
 _NEWEST = f"""
     SELECT n.id {in_start_order("n")} AND n.began {{bound}} CAST(v.moment AS double precision)
     ORDER BY n.began DESC, n.id DESC LIMIT {{limit}}"""
+# The rule of `streaks.uncleared_since`, as it stood at a past moment.
 _IS_CLEARED = """a.outcome = 'failed' AND EXISTS (
     SELECT 1 FROM runs_attempt s
     WHERE s.task_id = a.task_id AND s."partition" = a."partition" AND s.outcome = 'succeeded'

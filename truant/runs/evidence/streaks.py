@@ -55,6 +55,9 @@ def uncleared_since(last_success: float, success_began: float) -> float:
 
     A success clears the failures that had ended when it began. One that took no time at all does
     not clear a failure of the same instant.
+
+    Three queries apply this rule in the database, and must change with it: `starts._IS_CLEARED`,
+    `unjudged_failures._CLEARED` and the models' `MAY_BE_FAILING`.
     """
     if 0 < success_began < last_success:
         return math.nextafter(success_began, math.inf)
@@ -103,7 +106,8 @@ def _counting(moment: str, category: str, condition: str) -> str:
 
 
 # A failure whose retry has ended does not count: the retry does. A success in which every item
-# failed has no `failed_at`, and is never retried.
+# failed has no `failed_at`, and is never retried. The test of `a.final` is
+# `Thresholds.is_last_attempt` in SQL.
 FAILURE_CATEGORY = """NULLIF(COALESCE(
     (SELECT CASE WHEN b.finished_at IS NULL THEN 'retrying' ELSE 'retried' END FROM runs_attempt b
         WHERE b.task_id = a.task_id AND b.run_id = a.run_id AND b.attempt > a.attempt

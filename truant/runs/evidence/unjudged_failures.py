@@ -67,7 +67,7 @@ _UNJUDGED = """
 _SUCCESSES = """FROM runs_attempt s WHERE s.task_id = v.task_id AND s."partition" = v.part
     AND s.outcome = 'succeeded' AND v.host IN ('', s.host)
     AND v.schedule IN ('', COALESCE(s.schedule_lane, v.schedule))"""
-# A success clears only the failures that had ended when it began.
+# A success clears only the failures that had ended when it began, as in `streaks.uncleared_since`.
 _CLEARED = f"""
     SELECT v.id, cure.began, cure.finished_at, previous.began, previous.finished_at
     FROM v CROSS JOIN runs_attempt cure

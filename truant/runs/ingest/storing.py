@@ -25,6 +25,7 @@ from truant.runs.ingest.clocks.attempts import correct
 from truant.runs.sql import over_rows
 
 _BAD_STEPS = (Step.FAILED, Step.SKIPPED)
+# `keys.working_keys` in plain SQL, because the writer asks it for every batch.
 _LIVE_KEYS = """
     SELECT k.digest FROM v CROSS JOIN catalog_reportkey k
     WHERE k.digest = v.digest AND k.revoked_at IS NULL AND NOT k.is_suspended

@@ -26,6 +26,7 @@ class SummaryWatermarks(NamedTuple):
 
     @property
     def may_have_lanes(self) -> bool:
+        """`_MAY_HAVE_LANES` in `evidence/summaries.py` says the same in SQL."""
         return self.has_hosts or self.has_partitions or self.has_schedules
 
 

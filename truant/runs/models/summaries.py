@@ -55,6 +55,7 @@ class Summary(models.Model):
         return str(self.task_id)
 
 
+# The rule of `uncleared_since` in `evidence/streaks.py`, as a condition that an index can hold.
 MAY_BE_FAILING = Q(last_failure__gte=F("last_success")) | Q(
     last_failure__gt=F("success_began"), success_began__gt=0
 )

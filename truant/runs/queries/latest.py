@@ -24,6 +24,7 @@ _STARTS = ("summary__last_start", "summary__last_skip", "summary__last_ad_hoc_su
 _LATEST_START = Coalesce(
     _latest_of("last_start", *_STARTS), NullIf(F("summary__last_ad_hoc"), _NEVER)
 )
+# The checks API reads the same three from rows that it has loaded, in `checks/activity.py`.
 _SUCCESSES = ("last_success", "summary__last_success", "summary__last_partition_success")
 _IS_NEW = GreaterThan(_LATEST_START, Coalesce(F("judged_from"), _NEVER))
 

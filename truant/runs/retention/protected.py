@@ -50,7 +50,10 @@ def _showing_work(runs: QuerySet[Attempt], limits: Thresholds) -> Iterator[Query
 
 
 def unconfirmed(attempts: QuerySet[Attempt]) -> QuerySet[Attempt]:
-    """Those whose run reported success and has no completion record."""
+    """Those whose run reported success and has no completion record.
+
+    These are all of the run's attempts, of which `completions._UNCONFIRMED` finds only the success.
+    """
     run = attempts_of_same_run()
     return attempts.filter(
         Exists(run.filter(outcome=State.SUCCEEDED)), ~Exists(run.exclude(committed_at=None))
