@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from provisioning.importers.already_wrapped import as_wrapped, runner_options
 from provisioning.importers.crontab_file import Job, Setting, read_crontab
-from provisioning.importers.declaring import Declaration, as_wrapped, runner_options
+from provisioning.importers.declaring import Declaration
 from provisioning.importers.shell import hazards
 from provisioning.importers.shell.guards import SKIP_CODE, with_skip_code
 from provisioning.importers.shell.naming.jobs import Unnamed, name_jobs

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from provisioning.importers.declaring import Declaration, as_wrapped, runner_options
+from provisioning.importers.already_wrapped import as_wrapped, runner_options
+from provisioning.importers.declaring import Declaration
 from provisioning.importers.unit_files import (
     Unit,
     UnitError,
