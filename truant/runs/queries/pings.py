@@ -77,6 +77,7 @@ def _pings_of(attempt: Any) -> Iterator[Ping]:
     if start is not None:
         yield Ping(start, 2 * attempt.id, *names, State.RUNNING, None, came_with_start)
     if end is not None:
+        # As `run.duration_of`, but not rounded: the checks API does that in its own way.
         duration = None if start is None else max(0, end - start)
         came_with_end = attempt.has_output and not came_with_start
         yield Ping(end, 2 * attempt.id + 1, *names, attempt.outcome, duration, came_with_end)
