@@ -1,7 +1,9 @@
+import glob
+from fnmatch import fnmatchcase
+
 from django.db import migrations, models
 
 import notifications.validators
-from truant.judge.patterns import matches
 
 SEVERITIES = ["critical", "warning", "info"]
 
@@ -37,6 +39,11 @@ def leave_open_problems_untold(apps, schema_editor):
         State.objects.bulk_create(
             untold, 500, update_conflicts=True, update_fields=["left_untold"], unique_fields=["id"]
         )
+
+
+def matches(pattern, name):
+    """Patterns as they were at this migration: `*` is the only wildcard."""
+    return fnmatchcase(name, "*".join(map(glob.escape, pattern.split("*"))))
 
 
 def covers(rule, issue):
