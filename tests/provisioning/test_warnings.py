@@ -6,8 +6,10 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
+from notifications.models import MaintenanceWindow
 from tests.factories import ServiceFactory, TaskFactory
-from truant.catalog.models import ReportKey, Task
+from truant.catalog.models import ReportKey, Task, Team
+from truant.catalog.name_hints import unmatched_names
 
 pytestmark = pytest.mark.django_db
 CHANNEL = '[[channels]]\nname = "ops"\nkind = "webhook"\nurl = "http://127.0.0.1:1/"\n'
@@ -63,3 +65,21 @@ def test_a_slip_at_either_end_of_a_name_is_found_among_many(apply):
     Task.objects.bulk_create(Task(service=service, name=f"report-{n}-daily") for n in range(600))
     for typed in ("xeport-345-daily", "report-345-dialy"):
         assert 'Did you mean "report-345-daily"?' in apply(f'[[overrides]]\ntask = "{typed}"')
+
+
+def test_one_exact_name_is_looked_up_and_several_share_one_reading(django_assert_num_queries):
+    TaskFactory(name="export")
+    row = ("w", MaintenanceWindow(task="export"))
+    for rows, is_looked_up in (([row], True), ([row] * 5, False)):
+        with django_assert_num_queries(2) as asked:
+            assert unmatched_names(rows) == []
+        assert ("= 'export'" in asked[-1]["sql"]) is is_looked_up
+
+
+def test_an_exact_name_counts_only_within_the_rows_services():
+    TaskFactory(name="export", service__name="growth")
+    team = Team.objects.create(name="sales")
+    ServiceFactory(name="shop", environment="staging", team=team)
+    for scope in ({"service": "shop"}, {"environment": "staging"}, {"team": team}):
+        [hint] = unmatched_names([("w", MaintenanceWindow(task="export", **scope))])
+        assert hint.endswith('matches "export" yet.')

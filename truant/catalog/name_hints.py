@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 from truant.catalog.keys import working_keys
 from truant.catalog.models import Service, Task
+from truant.db.bulk import among
 from truant.judge.patterns import fits, matches
 
 # A longer list would not be read.
@@ -88,7 +89,10 @@ def unmatched_names(rows: Iterable[tuple[str, ScopedRow]]) -> list[str]:
 
 
 def find_mismatches(rows: Iterable[tuple[str, ScopedRow]]) -> list[tuple[str, _Mismatch]]:
-    known_to = cache(_KnownNames)
+    rows = list(rows)
+    # For several rows, one reading of all the names takes the place of a statement for each.
+    names_one_task = sum(row.task not in ("", "*") for _, row in rows) == 1
+    known_to = cache(lambda team_id: _KnownNames(team_id, names_one_task))
     return [
         (label, one) for label, row in rows if (one := known_to(row.team_id).first_mismatch(row))
     ]
@@ -105,7 +109,8 @@ def hints_for(found: list[tuple[str, _Mismatch]]) -> list[str]:
 class _KnownNames:
     """Reads the services and the tasks at most once each, and only if a row names one."""
 
-    def __init__(self, team_id: int | None) -> None:
+    def __init__(self, team_id: int | None, looks_up_by_name: bool) -> None:
+        self._looks_up_by_name = looks_up_by_name
         self._own = {"team": team_id} if team_id else {}
         self._tasks_in_scope: dict[tuple[str, str], NameIndex] = {}
 
@@ -120,9 +125,23 @@ class _KnownNames:
             known = NameIndex(env for _, name, env in self._services if fits(service, name))
             if not known.any_fits(environment):
                 return _Mismatch("environment", environment, known, service)
-        if task and not (known := self._task_names(service, environment)).any_fits(task):
+        if not task or self._is_found_by_name(service, environment, task):
+            return None
+        if not (known := self._task_names(service, environment)).any_fits(task):
             return _Mismatch("task", task, known, service)
         return None
+
+    def _is_found_by_name(self, service: str, environment: str, task: str) -> bool:
+        """One lookup by index, which spares reading every task's name if this one exists."""
+        if not self._looks_up_by_name or "*" in task:
+            return False
+        in_scope = among("service", self._service_ids(service, environment))
+        return Task.objects.filter(in_scope, name=task).exists()
+
+    def _service_ids(self, service: str, environment: str) -> list[int]:
+        return [
+            pk for pk, name, env in self._services if fits(service, name) and fits(environment, env)
+        ]
 
     @cached_property
     def _services(self) -> list[tuple[int, str, str]]:
@@ -144,10 +163,7 @@ class _KnownNames:
     def _task_names(self, service: str, environment: str) -> NameIndex:
         if (scope := (service, environment)) not in self._tasks_in_scope:
             self._tasks_in_scope[scope] = NameIndex(
-                task
-                for pk, name, env in self._services
-                if fits(service, name) and fits(environment, env)
-                for task in self._tasks[pk]
+                task for pk in self._service_ids(service, environment) for task in self._tasks[pk]
             )
         return self._tasks_in_scope[scope]
 
