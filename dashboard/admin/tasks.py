@@ -1,29 +1,26 @@
-"""Services and tasks: declared schedules, effective thresholds and retirement."""
+"""Tasks: declared schedules, effective thresholds and retirement."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
 from django.contrib import admin
-from django.db.models import Count, ForeignObjectRel, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
 
-from dashboard.admin.frame.base import TruantAdmin, folded
-from dashboard.admin.frame.gated import MANAGE
+from dashboard.admin.frame.base import KeepsHistoryAdmin, folded
 from dashboard.forms.catalog import TaskForm
 from dashboard.server.gate import access_of, actor_of
 from dashboard.templatetags.formats import minute
 from dashboard.views.tasks.task_facts import task_status
-from issues.retirement import retire_services, retire_tasks
+from issues.retirement import retire_tasks
 from notifications.models import Channel
 from provisioning.config import doubts
 from truant.catalog.configuration import Origin
-from truant.catalog.models import TASK_SEARCH_FIELDS, Override, Service, Task
-from truant.catalog.operations import save_services, save_tasks, unretire_services, unretire_tasks
+from truant.catalog.models import TASK_SEARCH_FIELDS, Override, Task
+from truant.catalog.operations import save_tasks, unretire_tasks
 from truant.catalog.policy import load_policy
 from truant.catalog.secret_urls import mask_url
 from truant.judge.durations import format_duration
@@ -33,62 +30,8 @@ from truant.runs.protocols.ping_filters import FILTER_FIELDS
 from truant.wording import counted
 
 
-class _KeepsHistory(TruantAdmin):
-    team_admins_may = MANAGE
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Only a row with no history, such as one added by mistake, can be deleted."""
-        if obj is None or getattr(obj, "last_start", None) is not None:
-            return False
-        return super().has_delete_permission(request, obj) and not any(
-            link.related_model._base_manager.filter(**{link.field.name: obj}).exists()
-            for link in obj._meta.get_fields(include_hidden=True)
-            if isinstance(link, ForeignObjectRel)
-        )
-
-
-@admin.register(Service)
-class ServiceAdmin(_KeepsHistory):
-    intro = (
-        "Services appear as their metrics or reports arrive. Add one to declare its tasks first."
-    )
-    list_display = ["name", "environment", "task_list", "retired_at"]
-    list_filter = ["environment"]
-    save_operation = staticmethod(save_services)
-    search_fields = ["name", "environment"]
-    ordering = ["name", "environment"]
-    actions = ["retire", "judge_again"]
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
-        return super().get_queryset(request).annotate(task_count=Count("tasks"))
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else ["name", "environment"]
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Sources and issues know a service by its name, so it is never renamed."""
-        return obj is None and super().has_change_permission(request)
-
-    @admin.display(description="Tasks")
-    def task_list(self, service: Any) -> str:
-        url = reverse("admin:catalog_task_changelist", query={"service__id__exact": service.pk})
-        return format_html('<a href="{}">{}</a>', url, counted(service.task_count, "task"))
-
-    @admin.action(description="Retire selected services", permissions=["change"])
-    def retire(self, request: HttpRequest, chosen: QuerySet[Service]) -> None:
-        services = Service.objects.filter(pk__in=chosen.values("pk"))
-        count = retire_services(services, timezone.now(), actor_of(request))
-        self.message_user(request, f"Retired {counted(count, 'service')}. History stays.")
-
-    @admin.action(description="Un-retire selected services", permissions=["change"])
-    def judge_again(self, request: HttpRequest, chosen: QuerySet[Service]) -> None:
-        services = Service.objects.filter(pk__in=chosen.values("pk"))
-        count = unretire_services(services, timezone.now(), actor_of(request))
-        self.message_user(request, f"Brought back {counted(count, 'service')}.")
-
-
 @admin.register(Task)
-class TaskAdmin(_KeepsHistory):
+class TaskAdmin(KeepsHistoryAdmin):
     intro = "Tasks appear as their metrics or reports arrive. Add one to be told if it never runs."
     form = TaskForm
     save_operation = staticmethod(save_tasks)

@@ -1,24 +1,19 @@
-"""The admin's forms: addresses and durations as people type them, and secrets never shown."""
+"""The admin's forms that say who is told: channels, rules and the digest."""
 
 import json
 import re
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django import forms
 from django.utils import timezone as clock
 
 from dashboard.forms.fields import DurationField, HeadersField, LinesField, SecretField
-from dashboard.forms.stale import RefusesStale
-from dashboard.forms.times import WallTimeField, ZoneField, in_zone, wall_time
+from dashboard.forms.times import ZoneField
 from notifications.channels.kinds import KINDS
 from notifications.models import Channel, Rule
 from notifications.operations import check_channels_of
 from truant.addresses import bare_address
-from truant.judge.schedules.zones import parse_zone
 
-_WINDOW_TIMES = ("start", "end")
 # Commas, semicolons and line breaks separate addresses, except inside a quoted name.
 _ENTRY = re.compile(r'(?:"(?:[^"\\\n]|\\.)*"|[^,;\n])+')
 
@@ -102,53 +97,6 @@ class RuleForm(forms.ModelForm):
 
     def clean_cooldown(self) -> float:
         return self.cleaned_data["cooldown"] or 0
-
-
-class WindowForm(RefusesStale, forms.ModelForm):
-    """Its start, its end and its schedule are all shown and read in the window's own zone."""
-
-    start = WallTimeField("Start", "In the window's time zone. Blank for at once")
-    end = WallTimeField("End", "In the window's time zone")
-    duration = DurationField(required=False, help_text="How long it stays open, such as 2h")
-    timezone = ZoneField("For the start, the end and the schedule, such as Europe/Berlin")
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if self.instance.pk is None and "timezone" not in (kwargs.get("initial") or {}):
-            self.initial["timezone"] = clock.get_current_timezone_name()
-        for name in _WINDOW_TIMES:
-            if self.instance.pk and (moment := getattr(self.instance, name)):
-                self.initial[name] = wall_time(moment, parse_zone(self.instance.timezone))
-        self._stored_end = self.instance.end
-
-    def clean(self) -> dict[str, Any] | None:
-        data = self.cleaned_data
-        for name in _WINDOW_TIMES:
-            # Without a zone, which is an error of its own, no time can be read.
-            if data.get(name) and (wall := data.pop(name)) and "timezone" in data:
-                try:
-                    data[name] = self._moment(name, wall, parse_zone(data["timezone"]))
-                except forms.ValidationError as error:
-                    self.add_error(name, error)
-        return super().clean()
-
-    def _moment(self, name: str, wall: datetime, zone: ZoneInfo) -> datetime:
-        """An untouched time stays exactly as stored, with its seconds, also in a repeated hour."""
-        window = self.instance
-        if window.pk and wall == self.initial.get(name) and zone == parse_zone(window.timezone):
-            return getattr(window, name)
-        return in_zone(wall, zone)
-
-    def _post_clean(self) -> None:
-        if self.errors.keys() & {*_WINDOW_TIMES, "timezone"}:
-            return  # The model would take a time that could not be read for a missing one.
-        super()._post_clean()  # type: ignore[misc]
-        end, now = self.cleaned_data.get("end"), clock.now()
-        if end and end is not self._stored_end and end <= now:
-            there = now.astimezone(end.tzinfo)
-            self.add_error(
-                "end", f"That has passed: it is {there:%H:%M on %-d %b %Y} in {end.tzinfo}."
-            )
 
 
 class DigestSettingsForm(forms.ModelForm):

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 
 from dashboard.server.local_paths import is_local_path
 
@@ -40,6 +40,12 @@ def is_saving(request: HttpRequest) -> bool:
 def way_back(request: HttpRequest) -> str:
     """The page that the form was on."""
     return local_path(request.POST.get("next", ""))
+
+
+def refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
+    """The page that says why a form was refused, and leads back to it."""
+    context = {"reason": reason, "way_back": way_back(request)}
+    return render(request, "pages/refused.html", context, status=status)
 
 
 def local_path(wanted: str) -> str:

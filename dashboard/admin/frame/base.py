@@ -7,12 +7,14 @@ from typing import Any
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db import transaction
+from django.db.models import ForeignObjectRel
 from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.admin.frame.audited import AuditedAdmin
+from dashboard.admin.frame.gated import MANAGE
 from dashboard.server.admin.site import admin_access
 from dashboard.server.gate import actor_of
 from provisioning.config import doubts
@@ -96,6 +98,22 @@ class ReadOnlyAdmin(TruantAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class KeepsHistoryAdmin(TruantAdmin):
+    """For services and tasks, which are retired rather than deleted."""
+
+    team_admins_may = MANAGE
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Only a row with no history, such as one added by mistake, can be deleted."""
+        if obj is None or getattr(obj, "last_start", None) is not None:
+            return False
+        return super().has_delete_permission(request, obj) and not any(
+            link.related_model._base_manager.filter(**{link.field.name: obj}).exists()
+            for link in obj._meta.get_fields(include_hidden=True)
+            if isinstance(link, ForeignObjectRel)
+        )
 
 
 def refusing(error: type[Exception], view: Callable[..., Any]) -> Any:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from dashboard.admin.frame.base import TruantAdmin, folded
 from dashboard.admin.frame.gated import MANAGE
 from dashboard.admin.notifications.coverage import SCOPE_FIELDS, coverage_in_words
-from dashboard.forms.notifications import WindowForm
+from dashboard.forms.maintenance import WindowForm
 from dashboard.server.gate import actor_of
 from notifications.maintenance import end_windows, open_until, unfinished_windows
 from notifications.models import MaintenanceWindow

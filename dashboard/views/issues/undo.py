@@ -10,8 +10,8 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.server.gate import access_of, gated
-from dashboard.views.guards import posted_id, submitted, way_back
-from dashboard.views.issues.triage import carry_out, refuse
+from dashboard.views.guards import posted_id, refuse, submitted, way_back
+from dashboard.views.issues.carrying_out import carry_out
 from issues.events import Triage
 from issues.models import Action, Issue, UndoableAction
 from issues.transition import Refused
