@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Count, QuerySet
 
 from issues.blindness import blinded_services
-from issues.models import Issue
+from issues.models import Issue, Status
 from issues.shown_health import JUDGED, shown_health
 from truant.catalog.models import WITHOUT_METRICS, Health, Service, Task
 from truant.judge.kinds import Kind
@@ -81,3 +81,9 @@ def service_statuses(services: QuerySet[Service], is_stale: bool) -> list[Servic
         for pk, name, environment in rows
         if pk in counts or pk in unseen or pk in stopped
     ]
+
+
+def open_issues_by_service(issues: QuerySet[Issue]) -> dict[int, int]:
+    """How many of these issues are open, by service id. A service with none is left out."""
+    by_service = issues.filter(status=Status.OPEN).values_list("service")
+    return dict(by_service.annotate(Count("pk")).order_by())

@@ -14,8 +14,8 @@ from truant.judge.facts import TaskKey
 from truant.runs.models import State
 from truant.runs.queries.attempts import AttemptList, find_named_run
 from truant.runs.queries.due_times import with_due_times
-from truant.runs.queries.history import RunFilter, list_runs
-from truant.runs.queries.paging import count_runs_cheaply, cursor_text, parse_cursor
+from truant.runs.queries.history import RunFilter
+from truant.runs.queries.paging import count_runs_cheaply, page_of_runs, parse_cursor
 from truant.runs.queries.shapes import AttemptShape, RunShape, run_json
 
 router = Router(tags=["runs"])
@@ -67,14 +67,13 @@ def list_reported_runs(request: HttpRequest, query: Query[RunListing]) -> HttpRe
         after = parse_cursor(query.after) if query.after else None
     except ValueError as error:
         raise HttpError(422, f"after: {error}") from error
-    found = list_runs(wanted, now, query.limit + 1, after, query.offset)
-    runs = found[: query.limit]
+    runs, older = page_of_runs(wanted, now, query.limit, after, query.offset)
     count, exact = count_runs_cheaply(wanted, now, query.window.stop)
     return page(
         [run_json(run) for run in with_due_times(runs)],
         count,
         count_is_exact=exact,
-        next=cursor_text(runs[-1].cursor) if len(found) > len(runs) else None,
+        next=older,
     )
 
 

@@ -29,7 +29,7 @@ class FlatSelect(forms.Select):
         return format_html('<select name="{}"{}>{}</select>', name, every, SafeString(options))
 
 
-class _Names(BaseChoiceIterator):
+class NameChoices(BaseChoiceIterator):
     """Choices that Django uses as they are. Given a list, it would normalise each item twice."""
 
     def __init__(self, names: set[str]) -> None:
@@ -44,10 +44,10 @@ def service_choices(access: Access) -> dict[str, BaseChoiceIterator]:
     """The choices of the fields `service` and `environment`, and of `team` if there are teams."""
     services = list(access.visible(Service.objects.values_list("name", "environment")))
     choices: dict[str, BaseChoiceIterator] = {
-        field: _Names({service[column] for service in services})
+        field: NameChoices({service[column] for service in services})
         for column, field in enumerate(["service", "environment"])
     }
-    return choices | ({"team": _Names(set(team_ids(access)))} if access.has_teams else {})
+    return choices | ({"team": NameChoices(set(team_ids(access)))} if access.has_teams else {})
 
 
 def team_ids(access: Access) -> dict[str, int]:

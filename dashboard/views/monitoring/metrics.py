@@ -22,7 +22,12 @@ from dashboard.views.monitoring.staleness import verdicts_are_stale
 from issues.blindness import blind_spots
 from issues.freshness import scan_overdue
 from issues.models import BlindSpot, Issue, Status
-from issues.service_status import WORST_FIRST, ServiceStatus, service_statuses
+from issues.service_status import (
+    WORST_FIRST,
+    ServiceStatus,
+    open_issues_by_service,
+    service_statuses,
+)
 from notifications.delivery.stuck import stuck_deliveries, visible_deliveries
 from notifications.models import Delivery, DeliveryState
 from scanner.jobs import JOBS
@@ -93,8 +98,7 @@ class _Snapshot(Collector):
         services = self.access.visible(Service.objects.all())
         statuses = service_statuses(services, verdicts_are_stale(self.now))
         by_labels = {(status.name, status.environment): status for status in statuses}
-        issues = self.access.visible(Issue.objects.filter(status=Status.OPEN))
-        open_issues = dict(issues.values_list("service").annotate(Count("pk")).order_by())
+        open_issues = open_issues_by_service(self.access.visible(Issue.objects.all()))
         gauges: dict[tuple[str, str], Callable[[ServiceStatus], float]] = {
             ("ok", "1 if its status is OK"): lambda one: one.health == Health.OK,
             ("blind", "1 if Truant cannot see all of it"): lambda one: one.is_blind,

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from dashboard.views.lists.selects import ANY, drop_down, service_choices, team_ids
+from dashboard.views.lists.selects import ANY, NameChoices, drop_down, service_choices, team_ids
 from truant.accounts.access import Access
 from truant.catalog.models import MAX_TASK_NAME, Task
 from truant.catalog.registry import task_lookups
@@ -142,8 +142,7 @@ class CostForm(_DatedForm):
         defaults |= dict.fromkeys(["team", "service", "environment"], "")
         super().__init__({name: query.get(name, "").strip() or defaults[name] for name in defaults})
         self._access, self._teams = access, team_ids(access)
-        names = sorted(self._teams)
-        self.fields["team"].choices = [ANY, *zip(names, names, strict=True)]  # type: ignore[attr-defined]
+        self.fields["team"].choices = NameChoices(set(self._teams))  # type: ignore[attr-defined]
         if not access.has_teams:
             del self.fields["team"]
         # A service's page links here with these two. Otherwise the form does without them.
@@ -166,14 +165,19 @@ class CostForm(_DatedForm):
         return self._access.within(self._teams[team]) if team else self._access
 
 
+def default_days(now: datetime, last: date | None = None) -> tuple[date, date]:
+    """The first and the last UTC day of a report's usual period, which ends today or on `last`."""
+    last = last or now.astimezone(UTC).date()
+    return max(date(1970, 1, 1), last - timedelta(days=DEFAULT_DAYS - 1)), last
+
+
 def _days_or_defaults(query: Mapping[str, Any], now: datetime) -> dict[str, str]:
-    """The given `since` and `until`. Left out, they are the last `DEFAULT_DAYS` UTC days."""
-    today = now.astimezone(UTC).date()
+    """The given `since` and `until`. Left out, they are those of `default_days`."""
     try:
-        last = _day("To").clean(query.get("until")) or today
+        until = _day("To").clean(query.get("until"))
     except forms.ValidationError:
-        last = today
-    first = max(date(1970, 1, 1), last - timedelta(days=DEFAULT_DAYS - 1))
+        until = None
+    first, last = default_days(now, until)
     defaults = {"since": first.isoformat(), "until": last.isoformat()}
     return {name: query.get(name, "").strip() or day for name, day in defaults.items()}
 

@@ -21,8 +21,8 @@ from truant.judge.times import iso
 from truant.runs.models import State
 from truant.runs.queries.attempts import AttemptList
 from truant.runs.queries.due_times import with_due_times
-from truant.runs.queries.history import find_run, iter_runs, list_runs
-from truant.runs.queries.paging import cursor_text, parse_cursor
+from truant.runs.queries.history import find_run, iter_runs
+from truant.runs.queries.paging import page_of_runs, parse_cursor
 from truant.runs.queries.run import Reconciliation, Run
 
 PAGE_SIZE = 50
@@ -64,16 +64,17 @@ def run_list(request: HttpRequest) -> HttpResponse:
         after = parse_cursor(request.GET["after"]) if request.GET.get("after") else None
     except ValueError as error:
         place_error = f"{error}. These are the newest."
-    found = (
-        list_runs(form.wanted(), timezone.now(), PAGE_SIZE + 1, after) if form.is_valid() else []
+    runs, older = (
+        page_of_runs(form.wanted(), timezone.now(), PAGE_SIZE, after)
+        if form.is_valid()
+        else ([], None)
     )
-    runs = [*with_due_times(found[:PAGE_SIZE])]
     context = {
         "form": form,
-        "runs": runs,
+        "runs": [*with_due_times(runs)],
         "after": after,
         "place_error": place_error,
-        "older": cursor_text(runs[-1].cursor) if len(found) > PAGE_SIZE else "",
+        "older": older or "",
     }
     return render(request, "runs/list.html", context)
 

@@ -1,7 +1,7 @@
 """The reliability report, its export, and the short record on a task's page."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET, require_safe
 
 from dashboard.server.gate import access_of, gated
 from dashboard.views.lists.paging import paginate
-from dashboard.views.runs.forms import DEFAULT_DAYS, ReliabilityForm
+from dashboard.views.runs.forms import ReliabilityForm, default_days
 from dashboard.views.runs.spreadsheet import Cell, CsvDownloads
 from issues.response_times import ResponseTimes, response_times
 from truant.catalog.models import Task
@@ -80,8 +80,7 @@ def export(request: HttpRequest, downloads: CsvDownloads) -> HttpResponseBase:
 
 def recent_record(tasks: QuerySet[Task], now: datetime) -> Line | None:
     """Of one task, over the days that the report shows by default. None if nothing was due."""
-    today = now.astimezone(UTC).date()
-    lines = _lines(tasks, today - timedelta(days=DEFAULT_DAYS - 1), today)
+    lines = _lines(tasks, *default_days(now))
     return lines[0] if lines and lines[0].record.counts.due else None
 
 

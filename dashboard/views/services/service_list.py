@@ -1,6 +1,6 @@
 """The list of services, with a row for each environment. Those with a problem come first."""
 
-from django.db.models import Count, ExpressionWrapper, Q, QuerySet
+from django.db.models import ExpressionWrapper, Q, QuerySet
 from django.db.models.fields import BooleanField
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,7 +11,8 @@ from dashboard.server.gate import access_of, gated
 from dashboard.views.lists.filters import ServiceFilter
 from dashboard.views.lists.paging import paginate
 from dashboard.views.services.summaries import summaries_of
-from issues.models import Issue, Status
+from issues.models import Issue
+from issues.service_status import open_issues_by_service
 from truant.accounts.access import Access
 from truant.catalog.models import Service
 
@@ -24,8 +25,7 @@ def service_list(request: HttpRequest) -> HttpResponse:
     page = paginate(request, _problems_first(filters.qs, access).select_related("team"))
     if request.GET.get("service") and page.number == len(page) == 1:
         return redirect(page.rows[0])
-    open_issues = access.visible(Issue.objects.filter(status=Status.OPEN, service__in=page.rows))
-    counts = dict(open_issues.order_by().values_list("service").annotate(Count("pk")))
+    counts = open_issues_by_service(access.visible(Issue.objects.filter(service__in=page.rows)))
     summaries = summaries_of(page.rows, access, timezone.now())
     context = {
         "filters": filters,

@@ -7,8 +7,8 @@ from truant.accounts.access import Access
 from truant.db.bulk import could_be_an_id
 from truant.judge.times import EARLIEST, LATEST
 from truant.runs.models import Attempt
-from truant.runs.queries.history import RunFilter, count_runs
-from truant.runs.queries.run import Cursor
+from truant.runs.queries.history import RunFilter, count_runs, list_runs
+from truant.runs.queries.run import Cursor, Run
 
 # Counting costs a look-up for each run, and those are slow once the history outgrows the cache.
 SMALL_HISTORY = 10_000
@@ -26,7 +26,16 @@ def count_runs_cheaply(wanted: RunFilter, now: datetime, past: int) -> tuple[int
     return min(count, most), count <= most
 
 
-def cursor_text(cursor: Cursor) -> str:
+def page_of_runs(
+    wanted: RunFilter, now: datetime, size: int, after: Cursor | None, offset: int = 0
+) -> tuple[list[Run], str | None]:
+    """The runs, and the text of the cursor that leads to older ones, if there are any."""
+    found = list_runs(wanted, now, size + 1, after, offset)
+    runs = found[:size]
+    return runs, _cursor_text(runs[-1].cursor) if len(found) > size else None
+
+
+def _cursor_text(cursor: Cursor) -> str:
     return f"{cursor.began!r}_{cursor.id}"
 
 
