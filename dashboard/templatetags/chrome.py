@@ -5,10 +5,12 @@ from urllib.parse import urlencode
 
 from django import template
 from django.http import HttpRequest
+from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.utils.html import format_html
 
 from dashboard.server.gate import access_of
+from issues.models import Issue, Status
 from truant.catalog.models import Team
 from truant.judge.kinds import Kind
 
@@ -49,6 +51,12 @@ def badge(state: str, label: str = "") -> str:
 
 
 @register.simple_tag
+def issue_badge(issue: Issue) -> str:
+    """For a row with room for one badge: an open issue's severity, or else its status."""
+    return badge(issue.severity if issue.status == Status.OPEN else issue.status)
+
+
+@register.simple_tag
 def mark(state: str, label: str = "") -> str:
     """The shape alone. Its word is there on hover and for screen readers."""
     tone, shape = _LOOKS.get(state, _UNKNOWN)
@@ -61,6 +69,13 @@ def service_link(name: str, environment: str) -> str:
     """For a row that has only its service's name. The list of services leads on to its page."""
     query = urlencode({"service": name, "environment": environment})
     return format_html('<a class="service" href="/services/?{}">{}</a>', query, name)
+
+
+@register.simple_block_tag
+def paste(content: str, element_id: str, is_previewed: bool = False) -> str:
+    """A box of text with a Copy button. A previewed one is redrawn as its form is filled in."""
+    context = {"text": content, "id": element_id, "is_previewed": is_previewed}
+    return render_to_string("parts/paste.html", context)
 
 
 @register.filter
