@@ -5,7 +5,11 @@ from typing import Any
 from django.contrib import admin, messages
 from django.contrib.admin.widgets import AdminTextInputWidget
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.forms import UserChangeForm
+from django.contrib.auth.forms import (
+    ReadOnlyPasswordHashField,
+    ReadOnlyPasswordHashWidget,
+    UserChangeForm,
+)
 from django.contrib.auth.models import Group, Permission, User
 from django.contrib.contenttypes.models import ContentType
 from django.db.models import Q, QuerySet
@@ -36,7 +40,20 @@ admin.site.unregister([User, Group])
 _ROLES_IN_BRIEF = "A viewer reads. A responder also triages. An admin may change everything."
 
 
+class _PasswordWidget(ReadOnlyPasswordHashWidget):
+    """Says that there is a password, where Django lists the algorithm, the salt and the hash."""
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        context = super().get_context(name, value, attrs)
+        if any("value" in line for line in context["summary"]):
+            context["summary"] = [{"label": "A password is set."}]
+        return context
+
+
 class _UserForm(UserChangeForm):
+    password = ReadOnlyPasswordHashField(
+        widget=_PasswordWidget, help_text="Nobody can read it, not even an admin."
+    )
     # Plain text, because a browser refuses a name before the address in an email field.
     email = CharField(label="Email address", required=False, widget=AdminTextInputWidget)
 

@@ -20,7 +20,7 @@ admin.autodiscover()
 PACKAGES = ("truant", "issues", "notifications", "scanner")
 OUR_MODELS = [model for model in apps.get_models() if model.__module__.startswith(PACKAGES)]
 MACHINE_WORDS = re.compile(
-    r"object \(|Constraint “|relationship|[^aeiou]ys\b|[^e]sss?\b(?<!ess)|Django|"
+    r"object \(|Constraint “|relationship|[^aeiou]ys\b|[^e]sss?\b(?<!ess)|Django|-----|"
     r"\b(Timezone|Uid|Uuid|Url|Min severity|Is queue)\b"
 )
 LABEL = re.compile(r'<(label|th|h1|h2|summary|span class="label")[^>]*>(.*?)</(?:\1|span)', re.S)
@@ -76,6 +76,18 @@ def test_an_instance_with_no_team_shows_no_word_of_teams(admin_client):
         # The chat service Microsoft Teams is a kind of channel.
         text = re.sub(r"(Microsoft )?Teams", "", strip_tags(page)) if "/channel/" in path else page
         assert "/team/" in path or not re.search(r"\bteams?\b", strip_tags(text), re.I), path
+
+
+@pytest.mark.parametrize(
+    ("password", "words"), [("correct horse", "A password is set."), (None, "No password set.")]
+)
+def test_a_users_page_says_only_whether_there_is_a_password(admin_client, password, words):
+    user = UserFactory()
+    user.set_password(password)
+    user.save()
+    page = admin_client.get(f"/admin/auth/user/{user.pk}/change/").text
+    assert words in page
+    assert "algorithm" not in page
 
 
 def test_a_second_service_of_the_same_name_is_refused_in_plain_words(admin_client):
