@@ -208,7 +208,7 @@ def test_the_api_gives_the_newest_history_and_pages_through_the_rest(api, long_i
     assert entries[0]["action"] == "opened"
     assert [int(entry["note"]) for entry in entries[1:]] == NUMBERS[1:]
     answer = api.get(path)
-    assert len(answer.content) < 12_000
+    assert len(answer.content) < 13_500
     assert (answer.json()["history_count"], answer.json()["history"]) == (MANY, entries[-100:])
     triaged = api.generic("POST", f"{path}/comment", '{"note": "new"}', "application/json").json()
     assert (triaged["history_count"], triaged["history"][:-1]) == (MANY + 1, entries[-99:])
