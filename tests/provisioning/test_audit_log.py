@@ -182,6 +182,7 @@ def test_more_tasks_cost_the_log_no_more_statements(apply):
             apply(text)
         return len([one for one in queries if 'INTO "catalog_task"' not in one["sql"]])
 
+    statements(1)  # Both of the next files then find tasks that they no longer name.
     assert statements(2) == statements(300)
     assert AuditEntry.objects.count() == 302
 

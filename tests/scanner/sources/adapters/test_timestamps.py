@@ -219,7 +219,7 @@ def test_the_admin_adds_renames_and_deletes_one(watch, admin_client):
     submit(admin_client, f"{url}add/", **typed, every="1h")
     row = Timestamp.objects.get()
     assert (row.every, row.declared > ORIGIN) == (HOUR, True)
-    assert "already exists" in str(
+    assert "Another timestamp of this service has this name." in str(
         errors_of(submit(admin_client, f"{url}add/", **typed, every="2h"))
     )
     submit(admin_client, f"{url}{row.pk}/change/")
