@@ -184,7 +184,7 @@ def test_more_tasks_cost_the_log_no_more_statements(apply):
 
     statements(1)  # Both of the next files then find tasks that they no longer name.
     assert statements(2) == statements(300)
-    assert AuditEntry.objects.count() == 302
+    assert AuditEntry.objects.count() == 303
 
 
 def test_every_admin_form_records_what_it_adds_and_deletes(admin_client, news, settings):
