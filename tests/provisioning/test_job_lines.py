@@ -3,6 +3,7 @@
 import html
 import re
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -53,12 +54,14 @@ def test_the_lines_report_for_their_task_from_a_shell_and_from_cron(truant, tmp_
     for line in (lines["ping-line"], *(job.removeprefix("0 3 * * * ") for job in jobs)):
         subprocess.run(["sh", "-c", line], env={"PATH": "/usr/bin:/bin", "HOME": str(home)})
 
-    def ended():
+    def ended(count):
         runs = [run for run in truant.json("runs") if run["state"] != "running"]
-        return runs if len(runs) == 5 else None
+        return runs if len(runs) == count else None
 
-    with running_cron(tmp_path, "\n".join(['MAILTO=""', *jobs, ""])) as daemon:
-        runs = daemon.wait_until(ended)
+    # One at a time: curl's ending has no run id, so it could be taken for the other job's.
+    for count, job in enumerate(jobs, start=4):
+        with running_cron(tmp_path, f'MAILTO=""\n{job}\n') as daemon:
+            runs = daemon.wait_until(partial(ended, count))
     assert {(run["task"], run["environment"]) for run in runs} == {(NAME, "e 1%")}
     assert sorted(run["state"] for run in runs) == [*["failed"] * 4, "succeeded"]
     assert (home / "out").read_text() == "it's\n50% \\\\ \\%\n" * 4
