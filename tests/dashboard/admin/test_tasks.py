@@ -144,4 +144,4 @@ def test_a_list_costs_no_query_per_row_and_has_nothing_inline(admin_client, name
         assert not re.search(r"<style|\sstyle=|\son\w+=|<script(?![^>]*\ssrc=)", page)
         return len(queries)
 
-    assert cost_with([0]) == cost_with([1, 2, 3])
+    assert cost_with([0, 1]) == cost_with([2, 3, 4])
