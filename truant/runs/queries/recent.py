@@ -19,7 +19,7 @@ _NEWEST = f"""
     ORDER BY n.began DESC LIMIT {{limit}}"""
 _RECENT = """
     SELECT a.task_id, a.outcome, a.began, a.renewed_at, a.abandoned
-    FROM v CROSS JOIN runs_attempt a WHERE {among} ORDER BY a.began"""
+    FROM v CROSS JOIN runs_attempt a WHERE {among} ORDER BY a.began, a.id"""
 
 
 def recent_states(
